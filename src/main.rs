@@ -1,2 +1,2 @@
 //! Weir.
-fn main(){}
+fn main() {}

@@ -1,0 +1,74 @@
+"""A throwaway Postgres on loopback."""
+
+import os
+import pwd
+import secrets
+import shutil
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+from local import tools
+from local.sandbox import Sandbox, run, succeeds
+
+
+@dataclass(frozen=True)
+class Postgres:
+    port: int
+    password: str
+
+    @property
+    def url(self) -> str:
+        return f"postgres://postgres:{self.password}@127.0.0.1:{self.port}/postgres"
+
+    def execute(self, sql: str) -> str:
+        return run([tools.program("psql"), "-XqAt", "-v", "ON_ERROR_STOP=1", self.url], sql)
+
+
+def start(box: Sandbox) -> Postgres:
+    server = Postgres(box.port(), secrets.token_hex(12))
+    home = box.subfolder("postgres")
+    (home / "password").write_text(server.password)
+    programs = tools.program("postgres").resolve().parent
+    user = _leave_root(box, home)
+    if not succeeds(["setpriv", *user, "test", "-x", programs / "postgres"]):
+        programs = _relocate(programs.parent, box.folder / "pg") / "bin"
+
+    data = home / "data"
+    options = ["--username=postgres", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
+    options += ["--no-sync", f"--pwfile={home / 'password'}"]
+    run(["setpriv", *user, programs / "initdb", *options, data], cwd=home)
+    settings = [f"--port={server.port}", "--listen_addresses=127.0.0.1"]
+    settings += ["--unix_socket_directories=", "--fsync=off"]
+    daemon = box.start(
+        "postgres",
+        [programs / "postgres", "-D", data, *settings],
+        stop=signal.SIGQUIT,
+        setpriv=user,
+    )
+    box.wait(daemon, lambda: succeeds([tools.program("pg_isready"), "--dbname", server.url]))
+    return server
+
+
+def _leave_root(box: Sandbox, home: Path) -> list[str]:
+    """Postgres refuses to run as root: hands `home` to nobody, and returns setpriv's options."""
+    if os.geteuid() != 0:
+        return []
+    nobody = pwd.getpwnam("nobody")
+    box.folder.chmod(0o711)
+    for path in (home, *home.iterdir()):
+        os.chown(path, nobody.pw_uid, nobody.pw_gid)
+    return [f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"]
+
+
+def _relocate(prefix: Path, copy: Path) -> Path:
+    """Copies the installation out of a checkout that only root can read."""
+    shutil.copytree(prefix, copy, symlinks=True, ignore=shutil.ignore_patterns("include", "*.a"))
+    run(["chmod", "-R", "a+rX", copy])
+    # Postgres finds its files relative to itself, except for time zones, whose folder is a C
+    # string in the program. A path relative to the data folder is short enough to fit there.
+    old = bytes(prefix / "share/zoneinfo")
+    new = f"../../{copy.name}/share/zoneinfo".encode().ljust(len(old), b"\0")
+    server = copy / "bin/postgres"
+    server.write_bytes(server.read_bytes().replace(old, new))
+    return copy

@@ -1,0 +1,6 @@
+//! Weir's behaviour on real servers, one module a behaviour. `dev/test` installs the servers and
+//! runs this. It is one binary because each further one would link the whole crate again.
+
+mod support;
+
+mod harness;

@@ -1,0 +1,29 @@
+//! Loopback ports that stay ours while a server is down.
+
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+
+/// A reserved TCP port. Holding the UDP port of the same number keeps other tests off it.
+pub struct Port {
+    number: u16,
+    _claim: UdpSocket,
+}
+
+impl Port {
+    pub fn reserve() -> Self {
+        let attempt = |_| {
+            // Below the range from which the kernel picks ports for outgoing connections.
+            let number = fastrand::u16(20000..32000);
+            let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
+            TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
+            Some(Self {
+                number,
+                _claim: claim,
+            })
+        };
+        (0..1000).find_map(attempt).expect("a free loopback port")
+    }
+
+    pub fn number(&self) -> u16 {
+        self.number
+    }
+}

@@ -1,0 +1,51 @@
+//! The `weir` binary under test.
+
+use std::{env, ffi::OsStr, path::Path, process::Command};
+
+use super::{Finished, Process, process::tethered};
+
+/// A `weir` command line. Its environment is empty but for what the test gives it, so it finds no
+/// kubeconfig, proxy or cloud credentials of the user's.
+pub struct Weir(Command);
+
+impl Weir {
+    pub fn new(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        let mut command = tethered(env!("CARGO_BIN_EXE_weir"));
+        let inherited = ["PATH", "TMPDIR", "RUST_BACKTRACE", "WEIR_LOG"];
+        command
+            .args(args)
+            .env_clear()
+            .envs(env::vars_os().filter(|(name, _)| inherited.iter().any(|kept| name == kept)))
+            // Were it unset, the client would look in the home folder.
+            .env("KUBECONFIG", "/nonexistent/kubeconfig");
+        Self(command)
+    }
+
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.0.arg(arg);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.0.env(name, value);
+        self
+    }
+
+    pub fn kubeconfig(self, path: &Path) -> Self {
+        self.env("KUBECONFIG", path)
+    }
+
+    pub fn current_dir(mut self, path: &Path) -> Self {
+        self.0.current_dir(path);
+        self
+    }
+
+    pub fn spawn(mut self) -> Process {
+        Process::spawn("weir", &mut self.0)
+    }
+
+    /// Runs the command to its end.
+    pub async fn run(self) -> Finished {
+        self.spawn().wait().await
+    }
+}
