@@ -1,2 +1,9 @@
-//! Weir.
-fn main() {}
+//! Prints the CohortSync definition.
+use kube::CustomResourceExt;
+fn main() {
+    println!(
+        "{}",
+        serde_json::to_string(&weir::api::finish_crd(weir::api::cohort_sync::CohortSync::crd()))
+            .unwrap()
+    );
+}

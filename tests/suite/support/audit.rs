@@ -20,9 +20,7 @@ impl AuditLog {
     /// Every write so far, oldest first, except the API server's own.
     pub fn writes(&self) -> Vec<ApiWrite> {
         let log = fs::read_to_string(&self.0).expect("the audit log");
-        let whole_lines = log
-            .split_inclusive('\n')
-            .filter(|line| line.ends_with('\n'));
+        let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
         whole_lines.map(parse).collect()
     }
 }

@@ -34,15 +34,10 @@ impl ControlPlane {
     /// Starts a control plane that serves what `weir crds` prints.
     pub async fn with_crds() -> Self {
         let plane = Self::start().await;
-        plane
-            .apply(&Weir::new(["crds"]).run().await.success())
-            .await;
+        plane.apply(&Weir::new(["crds"]).run().await.success()).await;
         // `kubectl wait` fails outright on a definition that has no conditions yet.
         eventually("the CRDs to be established", async || {
-            let wait = plane.attempt(
-                &["wait", "crds", "--all", "--for=condition=Established"],
-                "",
-            );
+            let wait = plane.attempt(&["wait", "crds", "--all", "--for=condition=Established"], "");
             let outcome = wait.await;
             ensure(outcome.status.success(), outcome.stderr)
         })

@@ -47,10 +47,7 @@ impl Export {
 
     /// Reads the request, and never answers.
     pub fn hang() -> Self {
-        Self {
-            fault: Some(Fault::Hang),
-            ..Self::new("")
-        }
+        Self { fault: Some(Fault::Hang), ..Self::new("") }
     }
 
     pub fn status(self, status: u16) -> Self {
@@ -59,33 +56,23 @@ impl Export {
 
     /// Adds a header. With an `ETag`, a request whose `If-None-Match` equals it gets a 304.
     pub fn header(mut self, name: &str, value: &str) -> Self {
-        self.headers
-            .push((name.to_ascii_lowercase(), value.to_owned()));
+        self.headers.push((name.to_ascii_lowercase(), value.to_owned()));
         self
     }
 
     /// Leaves the framing to the body, or to the end of the connection.
     pub fn without_content_length(self) -> Self {
-        Self {
-            content_length: false,
-            ..self
-        }
+        Self { content_length: false, ..self }
     }
 
     /// Goes silent after so many bytes of the body, with the connection open.
     pub fn stall_after(self, bytes: usize) -> Self {
-        Self {
-            fault: Some(Fault::StallAfter(bytes)),
-            ..self
-        }
+        Self { fault: Some(Fault::StallAfter(bytes)), ..self }
     }
 
     /// Closes the connection after so many bytes of the body.
     pub fn cut_after(self, bytes: usize) -> Self {
-        Self {
-            fault: Some(Fault::CutAfter(bytes)),
-            ..self
-        }
+        Self { fault: Some(Fault::CutAfter(bytes)), ..self }
     }
 
     fn answer_to(self, request: &Request) -> Self {
@@ -93,12 +80,7 @@ impl Export {
             name == "etag" && request.header("if-none-match") == Some(value)
         };
         if self.headers.iter().any(known) {
-            return Self {
-                status: 304,
-                body: Bytes::new(),
-                fault: None,
-                ..self
-            };
+            return Self { status: 304, body: Bytes::new(), fault: None, ..self };
         }
         self
     }
@@ -125,9 +107,7 @@ pub struct Request {
 
 impl Request {
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers
-            .get(&name.to_ascii_lowercase())
-            .map(String::as_str)
+        self.headers.get(&name.to_ascii_lowercase()).map(String::as_str)
     }
 }
 
@@ -154,11 +134,7 @@ impl Exports {
         let address = listener.local_addr().unwrap();
         let state = Arc::<Mutex<State>>::default();
         let _accepting = AbortOnDropHandle::new(tokio::spawn(accept(listener, state.clone())));
-        Self {
-            address,
-            state,
-            _accepting,
-        }
+        Self { address, state, _accepting }
     }
 
     /// The URL of `path`, which starts with a slash. A path with no export is a 404.
@@ -177,13 +153,7 @@ impl Exports {
 
     /// The requests for `path` so far, oldest first.
     pub fn requests(&self, path: &str) -> Vec<Request> {
-        self.state
-            .lock()
-            .requests
-            .iter()
-            .filter(|request| request.path == path)
-            .cloned()
-            .collect()
+        self.state.lock().requests.iter().filter(|request| request.path == path).cloned().collect()
     }
 }
 
@@ -202,9 +172,7 @@ async fn respond(mut stream: BufReader<TcpStream>, state: Arc<Mutex<State>>) -> 
         state.requests.push(request.clone());
         state.exports.get(&request.path).cloned()
     };
-    let export = export
-        .unwrap_or_else(|| Export::new("").status(404))
-        .answer_to(&request);
+    let export = export.unwrap_or_else(|| Export::new("").status(404)).answer_to(&request);
     let length = match export.fault {
         Some(Fault::Hang) => return wait_for_hang_up(stream).await,
         Some(Fault::StallAfter(bytes) | Fault::CutAfter(bytes)) => bytes,
@@ -232,16 +200,9 @@ async fn read_request(stream: &mut BufReader<TcpStream>) -> io::Result<Request> 
     while let Some((name, value)) = lines.next_line().await?.unwrap_or_default().split_once(':') {
         headers.insert(name.to_ascii_lowercase(), value.trim().to_owned());
     }
-    Ok(Request {
-        method: method.to_owned(),
-        path: path.to_owned(),
-        query,
-        headers,
-    })
+    Ok(Request { method: method.to_owned(), path: path.to_owned(), query, headers })
 }
 
 async fn wait_for_hang_up(mut stream: BufReader<TcpStream>) -> io::Result<()> {
-    tokio::io::copy(&mut stream, &mut tokio::io::sink())
-        .await
-        .map(drop)
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)
 }

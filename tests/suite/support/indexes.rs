@@ -14,18 +14,12 @@ const FORWARD_PAGE: &str = include_str!("forward_page.lua");
 
 /// Members named `user-N`.
 pub fn members(numbers: impl IntoIterator<Item = usize>) -> Vec<String> {
-    numbers
-        .into_iter()
-        .map(|number| format!("user-{number}"))
-        .collect()
+    numbers.into_iter().map(|number| format!("user-{number}")).collect()
 }
 
 /// An export in the `Lines` format.
 pub fn lines(members: &[impl AsRef<str>]) -> String {
-    members
-        .iter()
-        .flat_map(|member| [member.as_ref(), "\n"])
-        .collect()
+    members.iter().flat_map(|member| [member.as_ref(), "\n"]).collect()
 }
 
 /// The set `NAME:cohort:ID`, and the sets `NAME:member:MEMBER` that hold `ID`.
@@ -75,10 +69,7 @@ impl<'a> Indexes<'a> {
         eventually_within(limit, "both indexes to equal the model", async || {
             // Reading everything while a load is under way would only slow the load.
             let count = self.count().await;
-            ensure(
-                count == model.len(),
-                format!("{count} members, not {}", model.len()),
-            )?;
+            ensure(count == model.len(), format!("{count} members, not {}", model.len()))?;
             self.compare_with(&model).await
         })
         .await;
@@ -93,27 +84,16 @@ impl<'a> Indexes<'a> {
         let mut connection = self.redis.connect().await;
         let forward = read(&mut connection, FORWARD_PAGE, &[&self.set_key]).await;
         difference(&self.set_key, &forward, model)?;
-        let reverse = read(
-            &mut connection,
-            REVERSE_PAGE,
-            &[&self.reverse_prefix, &self.cohort],
-        )
-        .await;
-        difference(
-            &format!("{} in {}*", self.cohort, self.reverse_prefix),
-            &reverse,
-            model,
-        )
+        let reverse =
+            read(&mut connection, REVERSE_PAGE, &[&self.reverse_prefix, &self.cohort]).await;
+        difference(&format!("{} in {}*", self.cohort, self.reverse_prefix), &reverse, model)
     }
 }
 
 type Members<'a> = HashSet<&'a [u8]>;
 
 fn distinct(model: &[impl AsRef<str>]) -> Members<'_> {
-    model
-        .iter()
-        .map(|member| member.as_ref().as_bytes())
-        .collect()
+    model.iter().map(|member| member.as_ref().as_bytes()).collect()
 }
 
 async fn read(connection: &mut MultiplexedConnection, script: &str, args: &[&str]) -> Vec<u8> {
@@ -147,20 +127,10 @@ fn difference(index: &str, packed: &[u8], model: &Members<'_>) -> Result<(), Str
         return Ok(());
     }
     let describe = |these: &Members<'_>, those: &Members<'_>| {
-        let only: Vec<_> = these
-            .iter()
-            .filter(|member| !those.contains(*member))
-            .collect();
-        let sample: Vec<_> = only
-            .iter()
-            .take(5)
-            .map(|each| String::from_utf8_lossy(each))
-            .collect();
+        let only: Vec<_> = these.iter().filter(|member| !those.contains(*member)).collect();
+        let sample: Vec<_> =
+            only.iter().take(5).map(|each| String::from_utf8_lossy(each)).collect();
         format!("{} {sample:?}", only.len())
     };
-    Err(format!(
-        "{index}: missing {}, extra {}",
-        describe(model, &found),
-        describe(&found, model)
-    ))
+    Err(format!("{index}: missing {}, extra {}", describe(model, &found), describe(&found, model)))
 }

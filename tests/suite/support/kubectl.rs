@@ -18,10 +18,7 @@ pub struct Kubectl {
 
 impl Kubectl {
     pub(super) fn new(kubeconfig: PathBuf) -> Self {
-        Self {
-            kubeconfig,
-            namespace: "default".to_owned(),
-        }
+        Self { kubeconfig, namespace: "default".to_owned() }
     }
 
     pub fn kubeconfig(&self) -> &Path {
@@ -29,10 +26,7 @@ impl Kubectl {
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Self {
-        Self {
-            namespace: namespace.to_owned(),
-            ..self.clone()
-        }
+        Self { namespace: namespace.to_owned(), ..self.clone() }
     }
 
     /// Runs kubectl, which may fail.
@@ -68,14 +62,7 @@ impl Kubectl {
 
     /// Applies a JSON merge patch to `KIND/NAME`.
     pub async fn patch(&self, object: &str, patch: Value) {
-        self.run(&[
-            "patch",
-            object,
-            "--type=merge",
-            "--patch",
-            &patch.to_string(),
-        ])
-        .await;
+        self.run(&["patch", object, "--type=merge", "--patch", &patch.to_string()]).await;
     }
 
     /// Reads `KIND/NAME`, or the list of a `KIND`.
@@ -125,11 +112,6 @@ impl Kubectl {
 
 /// An object's condition of one type, or null.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions
-        .find(|condition| condition["type"] == kind)
-        .unwrap_or(&Value::Null)
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
 }

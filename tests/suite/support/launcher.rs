@@ -16,11 +16,7 @@ impl Launcher {
     /// Runs `dev/serve SERVER`, and returns what it says about the server.
     pub async fn serve<T: DeserializeOwned>(server: &str) -> (Self, T) {
         let mut command = Command::new(repository("dev/serve"));
-        command
-            .arg(server)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        command.arg(server).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut launcher = Self(command.spawn().expect("dev/serve, which needs python3"));
         let stdout = launcher.0.stdout.take().unwrap();
         let first_line = tokio::task::spawn_blocking(|| BufReader::new(stdout).lines().next());

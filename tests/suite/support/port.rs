@@ -15,10 +15,7 @@ impl Port {
             let number = fastrand::u16(20000..32000);
             let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
             TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
-            Some(Self {
-                number,
-                _claim: claim,
-            })
+            Some(Self { number, _claim: claim })
         };
         (0..1000).find_map(attempt).expect("a free loopback port")
     }

@@ -32,11 +32,7 @@ impl Postgres {
 
     /// The URL with the password, as a Secret would hold it.
     pub fn url(&self) -> String {
-        format!(
-            "postgres://postgres:{}@127.0.0.1:{}/postgres",
-            self.password(),
-            self.port()
-        )
+        format!("postgres://postgres:{}@127.0.0.1:{}/postgres", self.password(), self.port())
     }
 
     /// The URL as a manifest may hold it.
@@ -45,17 +41,13 @@ impl Postgres {
     }
 
     pub async fn connect(&self) -> PgConnection {
-        PgConnection::connect(&self.url())
-            .await
-            .expect("a connection to Postgres")
+        PgConnection::connect(&self.url()).await.expect("a connection to Postgres")
     }
 
     /// Runs one or more statements on a new connection.
     pub async fn execute(&self, sql: &str) {
         let mut connection = self.connect().await;
-        let outcome = sqlx::raw_sql(AssertSqlSafe(sql))
-            .execute(&mut connection)
-            .await;
+        let outcome = sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await;
         outcome.unwrap_or_else(|error| panic!("{sql}: {error}"));
     }
 }

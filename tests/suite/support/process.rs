@@ -17,10 +17,7 @@ use super::{ensure, eventually};
 /// A command whose process is killed when the spawning thread ends, even by SIGKILL.
 pub fn tethered(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new("setpriv");
-    command
-        .args(["--pdeathsig", "KILL"])
-        .arg(program)
-        .stdin(Stdio::null());
+    command.args(["--pdeathsig", "KILL"]).arg(program).stdin(Stdio::null());
     command
 }
 
@@ -43,11 +40,7 @@ impl Finished {
     /// Asserts that the process failed, and returns all that it printed.
     #[track_caller]
     pub fn failure(self) -> String {
-        assert!(
-            !self.status.success(),
-            "expected a failure:\n{}",
-            self.output()
-        );
+        assert!(!self.status.success(), "expected a failure:\n{}", self.output());
         self.output()
     }
 
@@ -73,12 +66,7 @@ impl Process {
             .stderr(stderr.reopen().unwrap())
             .spawn()
             .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
-        Self {
-            name: name.to_owned(),
-            child,
-            stdout,
-            stderr,
-        }
+        Self { name: name.to_owned(), child, stdout, stderr }
     }
 
     pub fn pid(&self) -> u32 {
@@ -117,17 +105,10 @@ impl Process {
 
     pub async fn wait(&mut self) -> Finished {
         let status = eventually(&format!("{} to exit", self.name), async || {
-            self.child
-                .try_wait()
-                .unwrap()
-                .ok_or_else(|| "it is running".to_owned())
+            self.child.try_wait().unwrap().ok_or_else(|| "it is running".to_owned())
         })
         .await;
-        Finished {
-            status,
-            stdout: read(self.stdout.path()),
-            stderr: read(self.stderr.path()),
-        }
+        Finished { status, stdout: read(self.stdout.path()), stderr: read(self.stderr.path()) }
     }
 
     /// Standard output so far, and then standard error.
@@ -139,11 +120,7 @@ impl Process {
         eventually(&format!("{} to print {text:?}", self.name), async || {
             let running = self.is_running();
             let printed = self.output().contains(text);
-            assert!(
-                printed || running,
-                "{} exited without printing {text:?}",
-                self.name
-            );
+            assert!(printed || running, "{} exited without printing {text:?}", self.name);
             ensure(printed, "other output")
         })
         .await;

@@ -33,20 +33,14 @@ impl RedisOptions {
 
     /// Further arguments for `redis-server`, such as `["--appendonly", "yes"]`.
     pub fn args(mut self, args: impl IntoIterator<Item = impl ToString>) -> Self {
-        self.args
-            .extend(args.into_iter().map(|arg| arg.to_string()));
+        self.args.extend(args.into_iter().map(|arg| arg.to_string()));
         self
     }
 
     pub async fn start(self) -> Redis {
         let (port, data) = (Port::reserve(), TempDir::new().unwrap());
         let process = self.spawn(&port, &data);
-        let mut redis = Redis {
-            process,
-            options: self,
-            port,
-            data,
-        };
+        let mut redis = Redis { process, options: self, port, data };
         redis.wait_until_ready().await;
         redis
     }
@@ -55,25 +49,9 @@ impl RedisOptions {
         let mut command = tethered(tool("redis-server"));
         command
             .current_dir(data.path())
-            .args([
-                "--bind",
-                &self.address.to_string(),
-                "--port",
-                &port.number().to_string(),
-            ])
-            .args([
-                "--save",
-                "",
-                "--protected-mode",
-                "no",
-                "--enable-debug-command",
-                "yes",
-            ])
-            .args(
-                self.password
-                    .iter()
-                    .flat_map(|password| ["--requirepass", password]),
-            )
+            .args(["--bind", &self.address.to_string(), "--port", &port.number().to_string()])
+            .args(["--save", "", "--protected-mode", "no", "--enable-debug-command", "yes"])
+            .args(self.password.iter().flat_map(|password| ["--requirepass", password]))
             .args(&self.args);
         Process::spawn("redis-server", &mut command)
     }
@@ -88,11 +66,7 @@ pub struct Redis {
 
 impl Redis {
     pub fn options() -> RedisOptions {
-        RedisOptions {
-            address: Ipv4Addr::LOCALHOST.into(),
-            password: None,
-            args: Vec::new(),
-        }
+        RedisOptions { address: Ipv4Addr::LOCALHOST.into(), password: None, args: Vec::new() }
     }
 
     pub async fn start() -> Self {
@@ -116,10 +90,7 @@ impl Redis {
     /// Runs one command on a new connection.
     pub async fn query<T: FromRedisValue>(&self, command: &[&str]) -> T {
         let mut connection = self.connect().await;
-        let reply = redis::cmd(command[0])
-            .arg(&command[1..])
-            .query_async(&mut connection)
-            .await;
+        let reply = redis::cmd(command[0]).arg(&command[1..]).query_async(&mut connection).await;
         reply.unwrap_or_else(|error| panic!("{command:?}: {error}"))
     }
 
@@ -153,19 +124,14 @@ impl Redis {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(Duration::from_secs(20)))
             .set_response_timeout(Some(PATIENCE));
-        Client::open(url)?
-            .get_multiplexed_async_connection_with_config(&config)
-            .await
+        Client::open(url)?.get_multiplexed_async_connection_with_config(&config).await
     }
 
     async fn wait_until_ready(&mut self) {
         eventually("Redis to answer", async || {
             assert!(self.process.is_running(), "redis-server exited");
-            let ping = async {
-                redis::cmd("PING")
-                    .exec_async(&mut self.try_connect().await?)
-                    .await
-            };
+            let ping =
+                async { redis::cmd("PING").exec_async(&mut self.try_connect().await?).await };
             ping.await.map_err(|error| error.to_string())
         })
         .await;

@@ -10,9 +10,6 @@ pub fn repository(path: &str) -> PathBuf {
 /// The path of a program that `dev/install` provides.
 pub fn tool(name: &str) -> PathBuf {
     let path = repository(".tools/bin").join(name);
-    assert!(
-        path.exists(),
-        "{name} is not installed: run dev/install, or test with dev/test"
-    );
+    assert!(path.exists(), "{name} is not installed: run dev/install, or test with dev/test");
     path
 }

@@ -1,0 +1,137 @@
+//! Where a cohort's members come from.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Endpoint, SecretKeyRef, SecretRef, Tls, rules::rule};
+
+/// How an export is laid out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(
+    transform = rule("self.format != 'CSV' || has(self.column)", "name the column that holds the members").at("column"),
+    transform = rule("self.format != 'Lines' || !has(self.column)", "Lines has no columns: set format to CSV or JSONLines, or remove column").at("column"),
+)]
+pub struct Layout {
+    /// Lines, CSV or JSONLines. Any of them may be compressed with gzip or zstd.
+    pub format: Format,
+    /// The CSV column or the JSON field that holds the members.
+    #[schemars(length(min = 1, max = 256))]
+    pub column: Option<String>,
+}
+
+/// The syntax of an export.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Format {
+    Lines,
+    #[serde(rename = "CSV")]
+    Csv,
+    #[serde(rename = "JSONLines")]
+    JsonLines,
+}
+
+/// An export served over HTTP.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(
+    transform = Endpoint::schemes(["http", "https"]),
+    transform = rule(
+        "!has(self.bearerTokenSecretRef) || !(has(self.username) || has(self.passwordSecretRef))",
+        "use a bearer token or a username and password, not both",
+    ).at("bearerTokenSecretRef"),
+)]
+pub struct HttpSource {
+    #[serde(flatten)]
+    pub endpoint: Endpoint,
+    /// A token to send as `Authorization: Bearer`.
+    pub bearer_token_secret_ref: Option<SecretKeyRef>,
+    #[serde(flatten)]
+    pub layout: Layout,
+}
+
+impl HttpSource {
+    pub(super) fn secret_names(&self) -> impl Iterator<Item = &String> {
+        let token = self.bearer_token_secret_ref.iter().map(|key| &key.name);
+        self.endpoint.secret_names().chain(token)
+    }
+}
+
+/// A query that returns one column.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = Endpoint::schemes(["postgres", "postgresql"]))]
+pub struct PostgresSource {
+    #[serde(flatten)]
+    pub endpoint: Endpoint,
+    /// One statement that returns one column. It runs in a read-only transaction.
+    #[schemars(length(min = 1, max = 65536))]
+    pub query: String,
+}
+
+/// An export in S3, Google Cloud Storage or Azure Blob Storage.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectStoreSource {
+    /// `s3://BUCKET/KEY`, `gs://BUCKET/KEY` or `az://CONTAINER/KEY`.
+    #[schemars(length(max = 1200), transform = rule(
+        "self.matches('^(s3|gs|az)://[^/@:]+/.')",
+        "write s3://BUCKET/KEY, gs://BUCKET/KEY or az://CONTAINER/KEY",
+    ))]
+    pub url: String,
+    /// A Secret whose keys are named like the provider's environment variables, such as
+    /// `AWS_ACCESS_KEY_ID`. Without it, requests are anonymous.
+    pub credentials_secret_ref: Option<SecretRef>,
+    /// The address of a compatible server, such as MinIO.
+    #[schemars(length(max = 512), pattern(r"^https?://[^@]+$"))]
+    pub endpoint: Option<String>,
+    /// The bucket's region, for S3.
+    #[schemars(length(max = 64))]
+    pub region: Option<String>,
+    /// A private CA for `endpoint`.
+    pub tls: Option<Tls>,
+    #[serde(flatten)]
+    pub layout: Layout,
+}
+
+impl ObjectStoreSource {
+    pub(super) fn secret_names(&self) -> impl Iterator<Item = &String> {
+        let credentials = self.credentials_secret_ref.iter().map(|secret| &secret.name);
+        credentials.chain(self.tls.iter().map(|tls| &tls.secret_name))
+    }
+}
+
+/// A cohort from Amplitude's download API.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AmplitudeSource {
+    /// The cohort's id in Amplitude.
+    #[schemars(length(min = 1, max = 200))]
+    pub cohort_id: String,
+    /// Amplitude's data centre.
+    #[serde(default)]
+    pub region: AmplitudeRegion,
+    /// A Secret with the keys `apiKey` and `secretKey`.
+    pub credentials_secret_ref: SecretRef,
+    /// The address of a proxy, in place of the region's own.
+    #[schemars(length(max = 512), pattern(r"^https?://[^@]+$"))]
+    pub url: Option<String>,
+}
+
+/// Amplitude's data centres.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum AmplitudeRegion {
+    #[default]
+    Us,
+    Eu,
+}
+
+/// A local file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FileSource {
+    /// The file. A relative path starts at the manifest's folder.
+    #[schemars(length(min = 1, max = 4096))]
+    pub path: PathBuf,
+    #[serde(flatten)]
+    pub layout: Layout,
+}

@@ -1,0 +1,49 @@
+//! The resource types of `weir.dev/v1alpha1`. The files in `crds/` are generated from them.
+
+pub mod cohort_sync;
+mod crd;
+mod duration;
+mod endpoint;
+mod reason;
+mod rules;
+mod size;
+mod status;
+mod worker_report;
+mod workers;
+
+use std::collections::BTreeSet;
+
+pub use crd::finish_crd;
+pub use duration::Duration;
+pub use endpoint::{
+    Endpoint, RedisEndpoint, RedisMode, SecretKeyRef, SecretRef, SentinelOptions, Tls,
+};
+use kube::{CustomResourceExt, Resource};
+pub use reason::{Problem, Reason, Severity};
+use serde::de::DeserializeOwned;
+pub use size::Size;
+pub use status::{Condition, ConditionType, Notice, Role, Status, Truth, WorkerStatus};
+pub use worker_report::{WorkerReport, WorkerReportSpec};
+pub use workers::{Common, ScratchSpace, Workers};
+
+/// Annotations that users set to ask something of a worker.
+pub mod annotation {
+    /// Digests of held versions that may be published, separated by commas.
+    pub const APPROVE: &str = "weir.dev/approve";
+    /// Any new value asks for work now. `status.lastHandledSync` echoes it once that is done.
+    pub const SYNC: &str = "weir.dev/sync";
+    /// The `NAMESPACE/NAME` of the resource whose stored data this one takes over.
+    pub const TAKE_OVER: &str = "weir.dev/take-over";
+}
+
+/// The spec of a kind that has workers.
+pub trait Spec: DeserializeOwned + Send + Sync + 'static {
+    /// The resource that holds this spec.
+    type Resource: CustomResourceExt + Resource<DynamicType = ()>;
+
+    /// The fields that all such kinds share.
+    fn common(&self) -> &Common;
+
+    /// The name of every Secret that the spec refers to.
+    fn secret_names(&self) -> BTreeSet<String>;
+}

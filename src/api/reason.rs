@@ -1,0 +1,162 @@
+//! Every reason that a condition can give, and whether it needs a person.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// What a reason means for `Reconciling` and `Stalled`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Nothing is wrong, and nothing is under way.
+    Settled,
+    /// Work is under way, for as long as it takes: `Reconciling`.
+    Progressing,
+    /// It may pass by itself: `Reconciling`, and `Stalled` if it lasts.
+    Retrying,
+    /// A person must act: `Stalled` at once.
+    Blocked,
+}
+
+macro_rules! reasons {
+    ($($severity:ident { $($(#[$doc:meta])+ $name:ident,)+ })+) => {
+        /// Why a condition has its value. The names are stable.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum Reason { $($($(#[$doc])+ $name,)+)+ }
+
+        impl Reason {
+            /// Every reason.
+            pub const ALL: &[Reason] = &[$($(Self::$name,)+)+];
+
+            /// Whether this reason needs a person.
+            pub fn severity(self) -> Severity {
+                match self { $($(Self::$name)|+ => Severity::$severity,)+ }
+            }
+        }
+    };
+}
+
+reasons! {
+    Settled {
+        /// Every worker runs this generation and is doing its job.
+        Working,
+        /// The stores' settings support the promise.
+        StoresChecked,
+        /// No worker has been able to check the stores.
+        NotChecked,
+        /// `spec.suspend` is true.
+        Suspended,
+        /// The worker Deployment has no replicas.
+        ScaledToZero,
+    }
+    Progressing {
+        /// A cohort has not finished its first refresh under this spec.
+        Loading,
+        /// Stale reverse entries are being swept.
+        Repairing,
+    }
+    Retrying {
+        /// A worker has not yet reported on this generation.
+        WorkerStarting,
+        /// No node takes the worker pod.
+        WorkerUnschedulable,
+        /// No worker of this resource holds its lease.
+        WaitingForLease,
+        /// The lease ran out or was taken while work was under way.
+        LeaseLost,
+        /// A request to the Kubernetes API failed.
+        ApiRequestFailed,
+        /// Redis cannot be reached, or cannot serve for now.
+        RedisUnreachable,
+        /// Redis gave an error that has no reason of its own.
+        RedisFailed,
+        /// Redis restarted, failed over or was written to during a refresh.
+        RefreshDisturbed,
+        /// The source cannot be reached, or answered with a server error.
+        SourceUnreachable,
+        /// The source stayed silent for longer than its timeout.
+        SourceTimedOut,
+        /// The source ended early.
+        SourceCutShort,
+    }
+    Blocked {
+        /// The spec cannot be decoded or carried out.
+        InvalidSpec,
+        /// An object that Weir needs to create exists and is not Weir's.
+        NameTaken,
+        /// The API server refuses to create the workers or their pods.
+        WorkerRefused,
+        /// The worker image cannot be pulled.
+        ImageUnavailable,
+        /// The worker container cannot start, or keeps exiting.
+        WorkerCrashing,
+        /// A Secret or one of its keys does not exist.
+        SecretMissing,
+        /// A Secret's value is not what its field needs.
+        SecretInvalid,
+        /// A TLS handshake failed.
+        TlsFailed,
+        /// The stored data belongs to another resource.
+        OwnedElsewhere,
+        /// The stored data was written by a later release.
+        FormatTooNew,
+        /// The scratch folder is full.
+        ScratchFull,
+        /// The scratch folder cannot be read or written.
+        ScratchFailed,
+        /// Redis refused the user or the password.
+        RedisAuthFailed,
+        /// The Redis user may not run a command or touch a key.
+        RedisForbidden,
+        /// Redis is too old, or is not what `redis.mode` says.
+        RedisUnsupported,
+        /// Redis is at `maxmemory`.
+        RedisOutOfMemory,
+        /// Redis has an `allkeys-*` eviction policy.
+        RedisMayEvict,
+        /// A key that Weir needs holds another type, or serves another purpose.
+        KeyConflict,
+        /// The source refused the credentials.
+        SourceAuthFailed,
+        /// The source does not exist.
+        SourceNotFound,
+        /// The source refused the request or the query.
+        SourceRefused,
+        /// The source's content is not a list of members.
+        SourceInvalid,
+        /// A version is empty, or removes more members than the limit allows.
+        RemovalHeld,
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// Why something is not Ready or not Safe. The message names the object, the cause and the fix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{reason}: {message}")]
+pub struct Problem {
+    /// The stable name of the cause.
+    pub reason: Reason,
+    /// The cause and the fix, for a person. It never holds a secret.
+    pub message: String,
+}
+
+/// Messages quote servers, whose errors have no bound of their own.
+const MESSAGE_LIMIT: usize = 1024;
+
+impl Problem {
+    /// A problem with this reason and message.
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        message.truncate(message.floor_char_boundary(MESSAGE_LIMIT));
+        Self { reason, message }
+    }
+
+    /// Puts the name of the object in front of the message.
+    pub fn about(self, object: impl fmt::Display) -> Self {
+        Self::new(self.reason, format!("{object}: {}", self.message))
+    }
+}
