@@ -52,9 +52,9 @@ def start(box: Sandbox) -> ControlPlane:
         f"--audit-policy-file={ROOT / 'dev/audit-policy.yaml'}",
         f"--audit-log-path={plane.audit_log}",
     ]
-    daemon = box.start("kube-apiserver", [apiserver, *flags])
+    box.start("kube-apiserver", [apiserver, *flags])
     for path in ("/readyz", "/api/v1/namespaces/default"):
-        box.wait(daemon, partial(succeeds, plane.command("get", "--raw", path)))
+        box.wait("the API server", partial(succeeds, plane.command("get", "--raw", path)))
     return plane
 
 

@@ -3,7 +3,6 @@
 import os
 import pwd
 import secrets
-import shutil
 import signal
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +31,9 @@ def start(box: Sandbox) -> Postgres:
     programs = tools.program("postgres").resolve().parent
     user = _leave_root(box, home)
     if not succeeds(["setpriv", *user, "test", "-x", programs / "postgres"]):
-        programs = _relocate(programs.parent, box.folder / "pg") / "bin"
+        # The checkout is private to root.
+        programs = tools.clone("postgres", box.folder / "postgres-programs") / "bin"
+        run(["chmod", "-R", "a+rX", programs.parent])
 
     data = home / "data"
     options = ["--username=postgres", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
@@ -40,13 +41,13 @@ def start(box: Sandbox) -> Postgres:
     run(["setpriv", *user, programs / "initdb", *options, data], cwd=home)
     settings = [f"--port={server.port}", "--listen_addresses=127.0.0.1"]
     settings += ["--unix_socket_directories=", "--fsync=off"]
-    daemon = box.start(
+    box.start(
         "postgres",
         [programs / "postgres", "-D", data, *settings],
         stop=signal.SIGQUIT,
         setpriv=user,
     )
-    box.wait(daemon, lambda: succeeds([tools.program("pg_isready"), "--dbname", server.url]))
+    box.wait("Postgres", lambda: succeeds([tools.program("pg_isready"), "--dbname", server.url]))
     return server
 
 
@@ -59,16 +60,3 @@ def _leave_root(box: Sandbox, home: Path) -> list[str]:
     for path in (home, *home.iterdir()):
         os.chown(path, nobody.pw_uid, nobody.pw_gid)
     return [f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"]
-
-
-def _relocate(prefix: Path, copy: Path) -> Path:
-    """Copies the installation out of a checkout that only root can read."""
-    shutil.copytree(prefix, copy, symlinks=True, ignore=shutil.ignore_patterns("include", "*.a"))
-    run(["chmod", "-R", "a+rX", copy])
-    # Postgres finds its files relative to itself, except for time zones, whose folder is a C
-    # string in the program. A path relative to the data folder is short enough to fit there.
-    old = bytes(prefix / "share/zoneinfo")
-    new = f"../../{copy.name}/share/zoneinfo".encode().ljust(len(old), b"\0")
-    server = copy / "bin/postgres"
-    server.write_bytes(server.read_bytes().replace(old, new))
-    return copy

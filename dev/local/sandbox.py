@@ -34,7 +34,7 @@ class Daemon:
 
     def failure(self, what: str) -> SetupError:
         tail = self.log.read_text(errors="replace").splitlines()[-20:]
-        return SetupError("\n".join([f"{self.name} {what}. Its log ends:", *tail]))
+        return SetupError("\n".join([f"{what}. The log of {self.name} ends:", *tail]))
 
 
 class Sandbox:
@@ -92,15 +92,15 @@ class Sandbox:
         """Fails if any process has exited."""
         for daemon in self._daemons:
             if (status := daemon.process.poll()) is not None:
-                raise daemon.failure(f"exited with status {status}")
+                raise daemon.failure(f"{daemon.name} exited with status {status}")
 
-    def wait(self, daemon: Daemon, ready: Callable[[], bool], seconds: int = 120) -> None:
-        """Waits until `ready`, and blames `daemon` if that takes too long."""
+    def wait(self, what: str, ready: Callable[[], bool], seconds: int = 120) -> None:
+        """Waits until `ready`. A failure shows the log of the newest process."""
         deadline = time.monotonic() + seconds
         while not ready():
             self.check()
             if time.monotonic() > deadline:
-                raise daemon.failure(f"was not ready after {seconds} seconds")
+                raise self._daemons[-1].failure(f"waited {seconds} seconds for {what}")
             time.sleep(0.1)
 
 
@@ -130,6 +130,11 @@ def run(command: Command, stdin: str = "", cwd: Path | None = None) -> str:
 
 def succeeds(command: Command) -> bool:
     return subprocess.run(command, input=b"", capture_output=True, check=False).returncode == 0
+
+
+def listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def _interrupt(*_: object) -> None:

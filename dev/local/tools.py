@@ -79,19 +79,28 @@ def install(groups: Iterable[str]) -> None:
                 stamp.write_text(wanted)
 
 
+def clone(group: str, target: Path) -> Path:
+    """Installs a group again at `target`, offline. A plain copy would refer to the original."""
+    _conda(f"could not install {group} in {target}", target, "--like", prefix(group))
+    return target
+
+
 def _install(name: str, group: Group) -> None:
     print(f"Installing {', '.join(group.conda + group.pip)}", file=sys.stderr)
     if group.conda:
         _pip_install(RATTLER)
         shutil.rmtree(prefix(name), ignore_errors=True)
-        script = Path(__file__).with_name("conda.py")
-        command = (VENV / "bin/python", "-I", script, prefix(name), TOOLS / "cache")
-        _run(f"could not install {name} from conda-forge", *command, *group.conda)
+        _conda(f"could not install {name} from conda-forge", prefix(name), *group.conda)
     else:
         _pip_install(*group.pip)
     for each in group.programs:
         (BIN / each).unlink(missing_ok=True)
         (BIN / each).symlink_to(prefix(name) / "bin" / each)
+
+
+def _conda(failure: str, target: Path, *packages: str | Path) -> None:
+    script = Path(__file__).with_name("conda.py")
+    _run(failure, VENV / "bin/python", "-I", script, target, TOOLS / "cache", *packages)
 
 
 def _pip_install(*requirements: str) -> None:
