@@ -1,0 +1,56 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "weir.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "weir.labels" . | nindent 4 }}
+---
+# Nothing on Secrets or ConfigMaps. A worker's Role is a subset of these rules, so granting it needs
+# neither `escalate` nor `bind`. Garbage collection does all the deleting.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "weir.name" . }}
+  labels: {{- include "weir.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [weir.dev]
+    resources: {{ include "weir.kinds" . }}
+    verbs: [get, list, watch]
+  - apiGroups: [weir.dev]
+    resources:
+      {{- range include "weir.kinds" . | fromYamlArray }}
+      - {{ . }}/status
+      {{- end }}
+    verbs: [update]
+  - apiGroups: [weir.dev]
+    resources: [workerreports]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, update]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, list, watch, create, update]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, list, watch, create]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "weir.name" . }}
+  labels: {{- include "weir.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "weir.name" . }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "weir.name" . }}
+    namespace: {{ .Release.Namespace | quote }}

@@ -1,0 +1,37 @@
+image:
+  # Required. No image is published: build one from the Dockerfile, and push it to your registry.
+  repository: ""
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets. Workers run in their resource's namespace, so it needs these Secrets too.
+  pullSecrets: []
+
+workers:
+  # A whole image reference. Defaults to the operator's image.
+  image: ""
+
+crds:
+  # Turn off if you apply `weir crds` yourself. Uninstalling never removes the CRDs.
+  install: true
+
+rbac:
+  # Adds Weir's kinds to the built-in view, edit and admin roles. Whoever may create one of them can
+  # have a worker use any Secret in that namespace, which edit and admin can already read.
+  aggregate: true
+
+log:
+  # text or json
+  format: json
+  level: info
+
+# The rest applies to the operator's pod. Each resource configures its own workers.
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+  limits: {memory: 256Mi}
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
