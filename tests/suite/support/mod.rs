@@ -10,6 +10,7 @@ mod exports;
 mod indexes;
 mod kubectl;
 mod launcher;
+mod node;
 mod port;
 mod postgres;
 mod process;
@@ -24,9 +25,10 @@ pub use self::{
     exports::{Export, Exports, Request},
     indexes::{Indexes, lines, members},
     kubectl::{Kubectl, condition},
+    node::Node,
     port::Port,
     postgres::Postgres,
-    process::{Finished, Process, Signal},
+    process::{Finished, Process, Signal, tethered},
     redis::{Redis, RedisOptions},
     tools::{repository, tool},
     weir::Weir,
