@@ -1,6 +1,6 @@
 //! Compares both indexes of a cohort in Redis with a model, by reading all of them.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, iter, time::Duration};
 
 use redis::aio::MultiplexedConnection;
 
@@ -65,22 +65,18 @@ impl<'a> Indexes<'a> {
     /// Waits until both indexes hold exactly `model`.
     pub async fn wait_until_equal(&self, model: &[impl AsRef<str>]) {
         let limit = PATIENCE + Duration::from_micros(120 * model.len() as u64);
-        let model = distinct(model);
+        let size = distinct(model).len();
         eventually_within(limit, "both indexes to equal the model", async || {
             // Reading everything while a load is under way would only slow the load.
             let count = self.count().await;
-            ensure(count == model.len(), format!("{count} members, not {}", model.len()))?;
-            self.compare_with(&model).await
+            ensure(count == size, format!("{count} members, not {size}"))?;
+            self.compare(model).await
         })
         .await;
     }
 
     /// Says how either index differs from `model`.
     pub async fn compare(&self, model: &[impl AsRef<str>]) -> Result<(), String> {
-        self.compare_with(&distinct(model)).await
-    }
-
-    async fn compare_with(&self, model: &Members<'_>) -> Result<(), String> {
         let mut connection = self.redis.connect().await;
         let forward = read(&mut connection, FORWARD_PAGE, &[&self.set_key]).await;
         difference(&self.set_key, &forward, model)?;
@@ -111,18 +107,29 @@ async fn read(connection: &mut MultiplexedConnection, script: &str, args: &[&str
 }
 
 /// Splits members that each follow their length, as four big-endian bytes.
-fn unpack(mut packed: &[u8]) -> Members<'_> {
-    let mut members = Members::default();
-    while let Some((length, rest)) = packed.split_first_chunk() {
+fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
+    iter::from_fn(move || {
+        let (length, rest) = packed.split_first_chunk()?;
         let member;
         (member, packed) = rest.split_at(u32::from_be_bytes(*length) as usize);
-        members.insert(member);
-    }
-    members
+        Some(member)
+    })
 }
 
-fn difference(index: &str, packed: &[u8], model: &Members<'_>) -> Result<(), String> {
-    let found = unpack(packed);
+/// The same for the same members in any order.
+fn fingerprint<'a>(members: impl Iterator<Item = &'a [u8]>) -> u128 {
+    let hash =
+        |member| u128::from_le_bytes(*blake3::hash(member).as_bytes().first_chunk().unwrap());
+    members.map(hash).fold(0, u128::wrapping_add)
+}
+
+fn difference(index: &str, packed: &[u8], model: &[impl AsRef<str>]) -> Result<(), String> {
+    // Hash sets are slow in a debug build, so they are kept for a mismatch or a repeated member.
+    let wanted = model.iter().map(|member| member.as_ref().as_bytes());
+    if fingerprint(unpack(packed)) == fingerprint(wanted) {
+        return Ok(());
+    }
+    let (found, model) = (unpack(packed).collect::<Members<'_>>(), &distinct(model));
     if found == *model {
         return Ok(());
     }
