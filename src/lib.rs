@@ -1,6 +1,7 @@
 //! Weir runs data pipelines under safety policies. `docs/architecture.md` describes the parts.
 
 pub mod api;
+pub mod cohort;
 pub mod store;
 pub mod worker;
 

@@ -1,6 +1,8 @@
 //! What every engine needs of its stores: connections, a fenced lease, and retries.
 
 mod endpoint;
+pub mod http;
+pub mod postgres;
 mod retry;
 
 pub use endpoint::{Endpoint, TlsFiles};

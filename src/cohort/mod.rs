@@ -1,0 +1,3 @@
+//! The CohortSync engine: keeps cohorts in Redis equal to their sources.
+
+pub mod source;

@@ -1,0 +1,108 @@
+//! The `postgres` source: one query, streamed by `COPY` from a read-only transaction.
+
+use std::{iter, time::Duration};
+
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqlSafeStr, Statement};
+
+use super::{
+    download::{Content, Download},
+    error::SourceError,
+    feed::{Feed, Outlet, within},
+};
+use crate::{
+    api::{Problem, cohort_sync::PostgresSource},
+    store::{
+        Endpoint,
+        postgres::{self, PostgresError, Slot},
+    },
+    worker::Secrets,
+};
+
+const SYNTAX_ERROR: &str = "42601";
+
+/// A query that returns one column.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Query {
+    endpoint: Endpoint,
+    text: String,
+}
+
+impl Query {
+    /// Fills in the Secrets of `spec`, and checks the address's parameters.
+    pub fn resolve(spec: &PostgresSource, secrets: &Secrets) -> Result<Self, Problem> {
+        let endpoint = Endpoint::resolve(&spec.endpoint, ["postgres", "postgresql"], secrets)?;
+        let query = Self { endpoint, text: spec.query.clone() };
+        match postgres::options(&query.endpoint) {
+            Ok(_) => Ok(query),
+            Err(error) => Err(SourceError::from(error).into_problem(&query.name())),
+        }
+    }
+
+    /// What messages call this source.
+    pub fn name(&self) -> String {
+        format!("Postgres at {}", self.endpoint)
+    }
+
+    /// Runs the query as far as its first rows.
+    pub async fn open(&self, timeout: Duration) -> Result<Download, SourceError> {
+        let feed = Feed::spawn(|outlet| self.clone().stream(outlet, timeout)).started().await?;
+        Ok(Download::fed(self.name(), feed, None, Content::Rows))
+    }
+
+    /// Has the query parsed, without running it.
+    pub async fn check(&self, timeout: Duration) -> Result<(), SourceError> {
+        let slot = Slot::wait_for(&self.endpoint).await;
+        let (connection, _) = within(timeout, self.prepare(&slot)).await?;
+        within(timeout, connection.close()).await
+    }
+
+    async fn stream(self, outlet: Outlet, timeout: Duration) -> Result<(), SourceError> {
+        let slot = Slot::wait_for(&self.endpoint).await;
+        let (mut connection, copy) = within(timeout, self.prepare(&slot)).await?;
+        let rows = within(timeout, connection.copy_out_raw(&copy)).await?;
+        outlet.forward(rows, timeout).await?;
+        // Every row has arrived and there is nothing to commit, so a failed goodbye is no loss.
+        let _ = within(timeout, connection.close()).await;
+        Ok(())
+    }
+
+    /// Returns a connection in a read-only transaction, and the `COPY` statement to run on it.
+    async fn prepare(&self, slot: &Slot) -> Result<(PgConnection, String), SourceError> {
+        let mut connection = postgres::connect(&self.endpoint, slot).await?;
+        connection.execute(sqlx::raw_sql(include_str!("begin_read_only.sql"))).await?;
+        match parse(&mut connection, &self.text).await? {
+            1 => {}
+            columns => return Err(SourceError::Columns(columns)),
+        }
+        let copy = wrap_in_copy(&mut connection, &self.text).await?;
+        Ok((connection, copy))
+    }
+}
+
+/// Has the server parse `sql` and count its columns. It refuses more than one statement here,
+/// which it would not do when it runs the text, where a `COMMIT` could end the transaction.
+async fn parse(connection: &mut PgConnection, sql: &str) -> Result<usize, PostgresError> {
+    Ok(connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?.columns().len())
+}
+
+/// Puts one statement inside `COPY (...)`, where its closing semicolon is not allowed.
+///
+/// If a comment follows that semicolon, only a parser can tell it from one in a string or a
+/// comment. So the server is asked, from the last to the first: no cut after the right one parses.
+async fn wrap_in_copy(connection: &mut PgConnection, query: &str) -> Result<String, PostgresError> {
+    let query = query.trim_end_matches(|c: char| c == ';' || c.is_ascii_whitespace());
+    let semicolons = memchr::memrchr_iter(b';', query.as_bytes());
+    let mut ends = iter::once(query.len()).chain(semicolons).peekable();
+    loop {
+        let end = ends.next().expect("the last end returns");
+        let copy = format!("COPY (\n{}\n) TO STDOUT", &query[..end]);
+        match parse(connection, &copy).await {
+            Err(PostgresError::Statement { code, .. })
+                if code == SYNTAX_ERROR && ends.peek().is_some() =>
+            {
+                connection.execute(sqlx::raw_sql("ROLLBACK TO parsing")).await?;
+            }
+            parsed => return parsed.map(|_| copy),
+        }
+    }
+}
