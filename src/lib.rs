@@ -1,7 +1,11 @@
 //! Weir runs data pipelines under safety policies. `docs/architecture.md` describes the parts.
 
 pub mod api;
+pub mod cli;
 pub mod cohort;
+pub mod controller;
+pub mod host;
+pub mod manifest;
 pub mod store;
 pub mod worker;
 

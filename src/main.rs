@@ -1,9 +1,8 @@
-//! Prints the CohortSync definition.
-use kube::CustomResourceExt;
-fn main() {
-    println!(
-        "{}",
-        serde_json::to_string(&weir::api::finish_crd(weir::api::cohort_sync::CohortSync::crd()))
-            .unwrap()
-    );
+//! The `weir` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    weir::cli::main()
 }

@@ -1,0 +1,120 @@
+//! The command line, one file a command.
+
+mod check;
+mod crds;
+mod logs;
+mod operator;
+mod run;
+mod signals;
+mod worker;
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::Context;
+use clap::{Args, Parser, Subcommand};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    KINDS,
+    manifest::{self, Manifest},
+};
+
+/// How long threads that are stuck in a system call may delay the exit.
+const THREAD_GRACE: Duration = Duration::from_secs(1);
+
+/// Runs data pipelines under safety policies.
+#[derive(Parser)]
+#[command(
+    name = "weir",
+    version,
+    after_help = "WEIR_LOG sets the log level, as in WEIR_LOG=debug."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How logs are written to standard error.
+    #[arg(long, global = true, env = "WEIR_LOG_FORMAT", default_value = "text")]
+    log_format: logs::Format,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Runs the controllers.
+    Operator(operator::Options),
+    /// Runs one resource's worker. The operator starts this in pods.
+    #[command(hide = true)]
+    Worker(worker::Options),
+    /// Runs manifests without Kubernetes.
+    Run(run::Options),
+    /// Checks manifests as the API server would.
+    Check(check::Options),
+    /// Prints the CustomResourceDefinitions.
+    Crds(crds::Options),
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    start(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn start(Cli { command, log_format }: Cli) -> anyhow::Result<ExitCode> {
+    let progress = matches!(command, Command::Run(_)).then(logs::progress).flatten();
+    logs::init(log_format, progress.clone())?;
+    // This fails only if a provider is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let outcome = runtime.block_on(signals::with_shutdown(async |shutdown| match command {
+        Command::Operator(options) => operator::run(options, log_format, shutdown).await,
+        Command::Worker(options) => worker::run(options, shutdown).await,
+        Command::Run(options) => run::run(options, progress, shutdown).await,
+        Command::Check(options) => check::run(options, shutdown).await,
+        Command::Crds(options) => crds::run(options),
+    }));
+    runtime.shutdown_timeout(THREAD_GRACE);
+    outcome
+}
+
+#[derive(Args)]
+struct Files {
+    /// Manifests, Secrets included: files, folders, or - for standard input.
+    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true, num_args = 1..)]
+    paths: Vec<PathBuf>,
+}
+
+impl Files {
+    /// The Weir resources in the files. If there is a fault, this prints every one and fails.
+    async fn load(self, shutdown: &CancellationToken) -> anyhow::Result<Vec<Manifest>> {
+        // Standard input may never end, and a signal must still be heard.
+        let loading = tokio::task::spawn_blocking(move || manifest::load(&self.paths, KINDS));
+        let loaded = shutdown.run_until_cancelled(loading).await.context("interrupted")??;
+        loaded.map_err(|faults| {
+            faults.iter().for_each(|fault| eprintln!("{fault}"));
+            let plural = if faults.len() == 1 { "" } else { "s" };
+            anyhow::anyhow!("found {} fault{plural} in the manifests", faults.len())
+        })
+    }
+}
+
+/// Prints a line of a command's result. A reader that has gone, such as `head`, is no failure.
+fn say(line: impl std::fmt::Display) -> anyhow::Result<()> {
+    use std::io::{ErrorKind, Write, stdout};
+    match writeln!(stdout(), "{line}") {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+fn exit_code(success: bool) -> ExitCode {
+    if success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+async fn connect() -> anyhow::Result<kube::Client> {
+    // The client's error repeats each of its causes, so the chain is left out.
+    kube::Client::try_default().await.map_err(|error| {
+        anyhow::anyhow!("cannot find a cluster: set KUBECONFIG, or run in a pod ({error})")
+    })
+}

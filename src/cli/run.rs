@@ -1,0 +1,64 @@
+//! `weir run`: runs manifests without Kubernetes.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::Args;
+use futures::{StreamExt, future::try_join_all, stream::FuturesUnordered};
+use indicatif::MultiProgress;
+use tokio_util::sync::CancellationToken;
+
+use super::{Files, exit_code, say};
+use crate::{host::LocalHost, manifest::Manifest, worker::Finding};
+
+#[derive(Args)]
+pub(super) struct Options {
+    #[command(flatten)]
+    files: Files,
+    /// Waits for the lease, does the work that is there, and exits: with 1 if any of it failed.
+    #[arg(long)]
+    once: bool,
+    /// Keeps scratch files here between runs. The default is a temporary folder.
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+}
+
+pub(super) async fn run(
+    options: Options,
+    progress: Option<MultiProgress>,
+    shutdown: CancellationToken,
+) -> anyhow::Result<ExitCode> {
+    let manifests = options.files.load(&shutdown).await?;
+    let host = LocalHost { state_dir: options.state_dir, progress };
+    if options.once {
+        return once(&host, &manifests, &shutdown).await;
+    }
+    try_join_all(manifests.iter().map(|manifest| host.serve(manifest, shutdown.clone()))).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn once(
+    host: &LocalHost,
+    manifests: &[Manifest],
+    shutdown: &CancellationToken,
+) -> anyhow::Result<ExitCode> {
+    let mut runs: FuturesUnordered<_> = manifests
+        .iter()
+        .map(async |manifest| (manifest, host.once(manifest, shutdown.clone()).await))
+        .collect();
+    let mut success = true;
+    while let Some((manifest, findings)) = runs.next().await {
+        success &= findings.iter().all(Result::is_ok);
+        let print = || findings.iter().try_for_each(|finding| print(manifest, finding));
+        host.progress.as_ref().map_or_else(print, |bars| bars.suspend(print))?;
+    }
+    anyhow::ensure!(!shutdown.is_cancelled(), "interrupted");
+    Ok(exit_code(success))
+}
+
+fn print(manifest: &Manifest, finding: &Finding) -> anyhow::Result<()> {
+    match finding {
+        Ok(line) => say(format_args!("{manifest}: {line}"))?,
+        Err(problem) => eprintln!("{}: {manifest}: {}", problem.reason, problem.message),
+    }
+    Ok(())
+}

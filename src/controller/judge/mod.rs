@@ -1,0 +1,173 @@
+//! From what was observed to status. It is pure, and the same facts give the same status.
+
+#[cfg(test)]
+mod tests;
+
+use std::{cmp::Reverse, time::Duration};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::{Map, Value};
+
+use super::fleet::Observed;
+use crate::{
+    api::{
+        Condition, ConditionType, Notice, Problem, Reason, Role, Severity, Status, Truth,
+        WorkerStatus,
+    },
+    worker::{Report, Safety},
+};
+
+/// How long a problem that may pass by itself is given to do so.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub(super) struct Verdict {
+    pub status: Status,
+    /// The kind's own status fields.
+    pub detail: Map<String, Value>,
+    /// When the same facts will call for `Stalled`.
+    pub stalls_in: Option<Duration>,
+}
+
+impl Verdict {
+    pub(super) fn to_json(&self) -> Value {
+        let mut fields = self.detail.clone();
+        if let Ok(Value::Object(common)) = serde_json::to_value(&self.status) {
+            fields.extend(common);
+        }
+        fields.into()
+    }
+}
+
+pub(super) fn judge(
+    generation: i64,
+    observed: &Observed,
+    previous: &Status,
+    now: Timestamp,
+) -> Verdict {
+    let stamp = Stamp { generation, previous, now };
+    let (ready, cause) = readiness(generation, observed);
+    let (safe, safety) = safety(generation, observed);
+    let (progress, stalls_in) = stamp.progress(&cause);
+    let conditions = [
+        stamp.condition(ConditionType::Ready, ready, &cause),
+        stamp.condition(ConditionType::Safe, safe, &safety),
+    ];
+
+    let active = reports(observed).filter(|report| report.role == Role::Active);
+    let active = active.max_by_key(|report| report.generation);
+    let handled_sync = active.and_then(|report| report.handled_sync.clone());
+    let status = Status {
+        observed_generation: generation,
+        conditions: conditions.into_iter().chain(progress).collect(),
+        workers: observed.workers.iter().filter_map(worker_status).collect(),
+        last_handled_sync: handled_sync.or_else(|| previous.last_handled_sync.clone()),
+        last_notice: latest_notice(observed, previous),
+    };
+    let detail = active.map(|report| report.detail.clone()).unwrap_or_default();
+    Verdict { status, detail, stalls_in }
+}
+
+fn reports(observed: &Observed) -> impl Iterator<Item = &Report> {
+    observed.workers.iter().filter_map(|(_, report)| report.as_ref())
+}
+
+fn readiness(generation: i64, observed: &Observed) -> (Truth, Problem) {
+    let mut current: Vec<_> = reports(observed).filter(|it| it.generation == generation).collect();
+    current.sort_by_key(|report| report.role != Role::Active);
+    let absent = if observed.workers.is_empty() && observed.scaled_to_zero {
+        let message = "There are no workers. Set spec.workers.replicas to 1 or more.";
+        Some(Problem::new(Reason::ScaledToZero, message))
+    } else if observed.workers.is_empty() || current.len() < observed.workers.len() {
+        let message = "Waiting for the workers to run this generation. If this lasts, look at \
+                       their pods' events and logs.";
+        Some(Problem::new(Reason::WorkerStarting, message))
+    } else {
+        None
+    };
+
+    let reported = current.iter().filter_map(|report| report.problem.as_ref());
+    // The first among equals wins, and any cause says more than that a worker is starting.
+    let worst = observed.problems.iter().chain(reported).chain(&absent).min_by_key(|problem| {
+        (Reverse(problem.reason.severity()), problem.reason == Reason::WorkerStarting)
+    });
+    match (worst, current.first().filter(|report| report.role == Role::Active)) {
+        (Some(problem), _) => (Truth::False, problem.clone()),
+        (None, Some(active)) => (Truth::True, Problem::new(Reason::Working, &active.summary)),
+        (None, None) => {
+            let message = "Every worker is on standby. One takes over when the lease runs out. \
+                           If this lasts, stop whatever else runs this resource.";
+            (Truth::False, Problem::new(Reason::WaitingForLease, message))
+        }
+    }
+}
+
+fn safety(generation: i64, observed: &Observed) -> (Truth, Problem) {
+    let mut verdict =
+        (Truth::Unknown, Problem::new(Reason::NotChecked, "No worker has checked the stores."));
+    for report in reports(observed).filter(|report| report.generation == generation) {
+        match &report.safety {
+            Safety::Unsafe(problem) => return (Truth::False, problem.clone()),
+            Safety::Safe => {
+                let message = "The stores' settings support the promise.";
+                verdict = (Truth::True, Problem::new(Reason::StoresChecked, message));
+            }
+            Safety::Unknown => {}
+        }
+    }
+    verdict
+}
+
+fn worker_status((pod, report): &(String, Option<Report>)) -> Option<WorkerStatus> {
+    let Report { generation, role, .. } = *report.as_ref()?;
+    Some(WorkerStatus { pod: pod.clone(), generation, role })
+}
+
+/// Status never goes back to an older notice, which would be announced a second time.
+fn latest_notice(observed: &Observed, previous: &Status) -> Option<Notice> {
+    let reported = reports(observed).filter_map(|report| report.notice.as_ref());
+    previous.last_notice.iter().chain(reported).max_by_key(|notice| notice.time.0).cloned()
+}
+
+/// Makes conditions, and keeps the time of each one that has not changed.
+struct Stamp<'a> {
+    generation: i64,
+    previous: &'a Status,
+    now: Timestamp,
+}
+
+impl Stamp<'_> {
+    fn condition(&self, type_: ConditionType, status: Truth, cause: &Problem) -> Condition {
+        let reason = cause.reason.to_string();
+        // The time of Reconciling is the clock for Stalled, so each reason starts it again.
+        let unchanged = self.previous.condition(type_).filter(|before| {
+            before.status == status
+                && (type_ != ConditionType::Reconciling || before.reason == reason)
+        });
+        let now = Timestamp::from_second(self.now.as_second()).unwrap_or(self.now);
+        Condition {
+            type_,
+            status,
+            reason,
+            message: cause.message.clone(),
+            observed_generation: self.generation,
+            last_transition_time: unchanged.map_or(Time(now), |it| it.last_transition_time.clone()),
+        }
+    }
+
+    /// `Reconciling` and `Stalled` as far as they hold, and the time left until `Stalled` will.
+    fn progress(&self, cause: &Problem) -> (Vec<Condition>, Option<Duration>) {
+        let reconciling = self.condition(ConditionType::Reconciling, Truth::True, cause);
+        let stalled = self.condition(ConditionType::Stalled, Truth::True, cause);
+        let lasted = self.now.duration_since(reconciling.last_transition_time.0);
+        let left = PATIENCE.saturating_sub(lasted.try_into().unwrap_or_default());
+        match cause.reason.severity() {
+            Severity::Settled => (vec![], None),
+            Severity::Progressing => (vec![reconciling], None),
+            // kstatus goes by the first of the two that it meets.
+            Severity::Retrying if left.is_zero() => (vec![stalled, reconciling], None),
+            Severity::Retrying => (vec![reconciling], Some(left)),
+            Severity::Blocked => (vec![stalled], None),
+        }
+    }
+}

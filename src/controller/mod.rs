@@ -1,0 +1,117 @@
+//! The operator: one driver, run once for each kind.
+//!
+//! Watches fill caches and queue resources. A reconcile then gives the resource its workers, judges
+//! what they report, and writes the verdict to status.
+
+mod cache;
+mod events;
+mod fleet;
+mod in_process;
+mod judge;
+mod pods;
+mod reconcile;
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{StreamExt, future::join_all, stream};
+use kube::{
+    Api, Client,
+    runtime::{Controller, controller, watcher},
+};
+pub use pods::PodSettings;
+use tokio_util::sync::CancellationToken;
+
+use self::{
+    cache::{Change, Queue, Requests, Watches},
+    fleet::Fleet,
+    in_process::InProcess,
+    pods::Pods,
+    reconcile::Driver,
+};
+use crate::{
+    host::{Health, id_of},
+    worker::Kind,
+};
+
+const RECONCILES_AT_ONCE: u16 = 16;
+/// Lets the watch events of one change arrive together, so that they cost one reconcile.
+const DEBOUNCE: Duration = Duration::from_millis(20);
+
+/// Where workers run.
+#[derive(Clone)]
+pub enum Mode {
+    /// In one Deployment for each resource.
+    Pods(PodSettings),
+    /// In tasks of the operator.
+    InProcess,
+}
+
+/// Runs the controllers of `kinds` until `shutdown`. It is ready once every cache is filled.
+pub async fn run(
+    client: Client,
+    kinds: &[&'static dyn Kind],
+    mode: Mode,
+    health: Health,
+    shutdown: CancellationToken,
+) {
+    let mut watches = Watches::default();
+    let (drivers, requests): (Vec<_>, Vec<_>) =
+        kinds.iter().map(|kind| assemble(&client, *kind, &mode, &mut watches)).unzip();
+    let control = async {
+        // A verdict from half-filled caches would call healthy workers missing.
+        watches.filled().await;
+        health.set_ready();
+        tracing::info!("the operator is ready");
+        join_all(drivers.iter().cloned().zip(requests).map(drive)).await;
+    };
+    shutdown.run_until_cancelled(control).await;
+    watches.stop().await;
+    join_all(drivers.iter().map(|driver| driver.fleet.stop())).await;
+}
+
+/// Starts the watches of one kind, and returns its driver and the requests that they raise.
+fn assemble(
+    client: &Client,
+    kind: &'static dyn Kind,
+    mode: &Mode,
+    watches: &mut Watches,
+) -> (Arc<Driver>, Requests) {
+    let resource = kind.api_resource();
+    let (queue, writer, requests) = Queue::new(resource.clone());
+    let fleet = match mode {
+        Mode::Pods(settings) => {
+            Fleet::Pods(Box::new(Pods::new(client, &resource, settings.clone(), &queue, watches)))
+        }
+        Mode::InProcess => {
+            Fleet::InProcess(Box::new(InProcess::new(client.clone(), kind, queue.clone())))
+        }
+    };
+    let driver = Arc::new(Driver::new(client.clone(), kind, queue.resources(), fleet));
+
+    let (api, follower) = (Api::all_with(client.clone(), &resource), driver.clone());
+    watches.start(api, watcher::Config::default(), &resource.plural, writer, move |change| {
+        follower.follow(&change);
+        match change {
+            Change::Applied(object) => queue.push(&id_of(object)),
+            Change::Deleted(_) => {}
+            Change::Relisted => queue.push_all(),
+        }
+    });
+    (driver, requests)
+}
+
+async fn drive((driver, requests): (Arc<Driver>, Requests)) {
+    let config = controller::Config::default().concurrency(RECONCILES_AT_ONCE).debounce(DEBOUNCE);
+    let (cache, resource) = (driver.resources.clone(), driver.kind.api_resource());
+    Controller::for_stream_with(stream::pending(), cache, resource)
+        .with_config(config)
+        .reconcile_on(requests)
+        .run(
+            async |object, driver: Arc<Driver>| Ok(driver.reconcile(&object).await),
+            |_, never: &std::convert::Infallible, _| match *never {},
+            driver,
+        )
+        // The only errors left are requests for resources that have since gone.
+        .for_each(async |_| {})
+        .await;
+}

@@ -1,0 +1,177 @@
+//! Creates a resource's children and repairs their drift, with no request while they are right.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use k8s_openapi::api::{apps::v1::Deployment, core::v1::ServiceAccount, rbac::v1 as rbac};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DynamicObject, PostParams},
+    core::ApiResource,
+    runtime::{
+        reflector::{ObjectRef, Store, store::Writer},
+        watcher,
+    },
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::{
+    build::Owner,
+    drift::{self, Wanted},
+    wake_owner,
+};
+use crate::{
+    api::{Problem, Reason, WorkerReport},
+    controller::{
+        cache::{Queue, Watches},
+        fleet::Setback,
+    },
+};
+
+/// The objects that each resource has one of.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Child {
+    Report,
+    Account,
+    Role,
+    Binding,
+    Deployment,
+}
+
+impl Child {
+    const ALL: [Self; 5] =
+        [Self::Report, Self::Account, Self::Role, Self::Binding, Self::Deployment];
+
+    fn resource(self) -> ApiResource {
+        match self {
+            Self::Report => ApiResource::erase::<WorkerReport>(&()),
+            Self::Account => ApiResource::erase::<ServiceAccount>(&()),
+            Self::Role => ApiResource::erase::<rbac::Role>(&()),
+            Self::Binding => ApiResource::erase::<rbac::RoleBinding>(&()),
+            Self::Deployment => ApiResource::erase::<Deployment>(&()),
+        }
+    }
+
+    /// The others need only exist: their content is for others to write.
+    fn can_drift(self) -> bool {
+        !matches!(self, Self::Report | Self::Account)
+    }
+}
+
+pub(super) struct Children {
+    client: Client,
+    caches: HashMap<Child, Store<DynamicObject>>,
+    /// The state in which each child was last known to be right, by its owner's uid.
+    settled: Mutex<HashMap<(String, Child), Value>>,
+}
+
+impl Children {
+    pub(super) fn new(
+        client: &Client,
+        ours: &watcher::Config,
+        queue: &Queue,
+        watches: &mut Watches,
+    ) -> Self {
+        let caches = Child::ALL.map(|child| {
+            let resource = child.resource();
+            let (api, cache) =
+                (Api::all_with(client.clone(), &resource), Writer::new(resource.clone()));
+            let reader = cache.as_reader();
+            watches.start(api, ours.clone(), &resource.plural, cache, wake_owner(queue));
+            (child, reader)
+        });
+        Self { client: client.clone(), caches: caches.into(), settled: Mutex::default() }
+    }
+
+    /// The owner's child as the cache has it.
+    pub(super) fn cached(&self, child: Child, owner: &Owner) -> Option<Arc<DynamicObject>> {
+        let key = ObjectRef::new_with(&owner.child_name, child.resource());
+        self.caches[&child].get(&key.within(&owner.id.namespace)).filter(|live| owner.owns(live))
+    }
+
+    /// Makes the owner's child hold `content`, unless its name belongs to something else.
+    pub(super) async fn ensure(
+        &self,
+        child: Child,
+        owner: &Owner,
+        content: Value,
+    ) -> Result<(), Setback> {
+        let (resource, name) = (child.resource(), &owner.child_name);
+        let api = Api::namespaced_with(self.client.clone(), &owner.id.namespace, &resource);
+        let title = format!("{} {name}", resource.kind);
+        let failed = |verb, error| refusal(&format!("{verb} {title}"), error);
+        // The cache holds only what has our labels, so its silence does not prove the name free.
+        let live = match self.cached(child, owner) {
+            Some(live) => Some(live),
+            None => api.get_opt(name).await.map_err(|error| failed("read", error))?.map(Arc::new),
+        };
+
+        let wanted = Wanted::new(&resource, owner, content);
+        let key = (owner.uid.clone(), child);
+        let params = PostParams { field_manager: Some("weir".into()), ..Default::default() };
+        let right = match live {
+            None => api.create(&params, &wanted.object).await.map_err(|it| failed("create", it))?,
+            Some(live) if !owner.owns(&live) => return Err(taken(&title, owner, &live)),
+            Some(_) if !child.can_drift() => return Ok(()),
+            Some(live) if self.is_right(&key, &wanted, &live) => Arc::unwrap_or_clone(live),
+            Some(live) => {
+                let update = wanted.laid_over(&live);
+                api.replace(name, &params, &update).await.map_err(|it| failed("update", it))?
+            }
+        };
+        self.settled.lock().insert(key, state(&wanted, &right));
+        Ok(())
+    }
+
+    pub(super) fn retain(&self, uids: &HashSet<String>) {
+        self.settled.lock().retain(|(uid, _), _| uids.contains(uid));
+    }
+
+    /// Defaults and webhooks change what is written, so a comparison could ask for the same write
+    /// for ever. It serves only after a restart, when there is no memory to go by.
+    fn is_right(&self, key: &(String, Child), wanted: &Wanted, live: &DynamicObject) -> bool {
+        match self.settled.lock().get(key) {
+            Some(settled) => *settled == state(wanted, live),
+            None => drift::covers(&json!(live), &json!(wanted.object)),
+        }
+    }
+}
+
+/// Changes whenever a child may need a write. A Deployment's status is left out by its generation.
+fn state(wanted: &Wanted, live: &DynamicObject) -> Value {
+    let version = live.metadata.generation.map(|it| it.to_string()).or(live.resource_version());
+    json!([wanted.digest, live.uid(), version, live.labels()])
+}
+
+fn taken(title: &str, owner: &Owner, live: &DynamicObject) -> Setback {
+    Setback::Failed(if owner.is_named_by(live) {
+        let message = format!(
+            "{title} belongs to an earlier resource of this name. Waiting for the garbage \
+             collector to remove it."
+        );
+        Problem::new(Reason::WorkerStarting, message)
+    } else {
+        let message = format!(
+            "{title} exists and does not belong to this resource. Delete it, or give this \
+             resource another name."
+        );
+        Problem::new(Reason::NameTaken, message)
+    })
+}
+
+fn refusal(action: &str, error: kube::Error) -> Setback {
+    match error {
+        kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422) => {
+            let message = format!(
+                "Cannot {action}. Correct spec.workers, or the quota, policy or RBAC that \
+                 refuses it: {}",
+                status.message
+            );
+            Setback::Failed(Problem::new(Reason::WorkerRefused, message))
+        }
+        error => Setback::of_request(action, error),
+    }
+}

@@ -1,0 +1,59 @@
+//! The endpoints that the kubelet probes.
+
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use anyhow::Context;
+use axum::{Router, extract::State, http::StatusCode, routing::get};
+use tokio::net::TcpListener;
+
+/// Whether the process is ready. It is healthy for as long as it answers: a restart would not
+/// mend a store or an API server.
+#[derive(Clone, Default)]
+pub struct Health(Arc<AtomicBool>);
+
+impl Health {
+    /// Serves `/healthz` and `/readyz` on `address`, if there is one, until the process ends.
+    pub async fn serve(address: Option<SocketAddr>) -> anyhow::Result<Self> {
+        let health = Self::default();
+        if let Some(address) = address {
+            let listener =
+                bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+            let routes = Router::new()
+                .route("/healthz", get("ok\n"))
+                .route("/readyz", get(readiness))
+                .with_state(health.clone());
+            tokio::spawn(axum::serve(listener, routes).into_future());
+        }
+        Ok(health)
+    }
+
+    /// Makes `/readyz` succeed from now on.
+    pub fn set_ready(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+/// `[::]` takes both families, whichever a cluster's pods have, but a kernel may have no IPv6.
+async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    match TcpListener::bind(address).await {
+        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn readiness(State(health): State<Health>) -> (StatusCode, &'static str) {
+    if health.0.load(Ordering::Relaxed) {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "starting\n")
+    }
+}
