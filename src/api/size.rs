@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::{Rule, rule};
 
-const FORM: &str = "self.matches('^[0-9]{1,13}([.][0-9]{1,3})?([KMGT]i|[kMGT])?$')";
+/// `string` serves for both numbers and text, because `weir check` has no `type` function.
+const FORM: &str = "string(self).matches('^[0-9]{1,13}([.][0-9]{1,3})?([KMGT]i|[kMGT])?$')";
 const UNITS: [(&str, u64); 9] = [
     ("Ti", 1 << 40),
     ("Gi", 1 << 30),
@@ -33,9 +34,8 @@ impl Size {
     }
 
     pub(super) fn at_least(least: Size) -> Rule {
-        let text = format!("!{FORM} || quantity(self).compareTo(quantity('{least}')) >= 0");
         rule(
-            &format!("type(self) == int ? self >= {} : {text}", least.0),
+            &format!("!{FORM} || quantity(string(self)).compareTo(quantity('{least}')) >= 0"),
             &format!("write {least} or more"),
         )
     }
@@ -85,8 +85,7 @@ impl JsonSchema for Size {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         let mut schema = json_schema!({"x-kubernetes-int-or-string": true, "maxLength": 20});
-        let form = format!("type(self) == int || {FORM}");
-        rule(&form, "write a size such as 192Mi or 1Gi").transform(&mut schema);
+        rule(FORM, "write a size such as 192Mi or 1Gi").transform(&mut schema);
         schema
     }
 }
