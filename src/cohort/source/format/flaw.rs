@@ -27,6 +27,8 @@ pub enum Flaw {
          credentials and the Content-Type."
     )]
     WebPage,
+    #[error("this is a Markdown code fence. Remove it, and the one at the end.")]
+    CodeFence,
     #[error("this is {0}. Export CSV, JSON Lines or plain lines, bare or in gzip or zstd.")]
     Container(&'static str),
     #[error("the compressed data is damaged ({0}). Export it again.")]
@@ -52,7 +54,7 @@ pub enum Flaw {
     #[error("the header is repeated in another order. Export every part with the same columns.")]
     Reordered,
     #[error(
-        "the row has {found} cells and the header has {expected}. Remove the row, or quote cells \
+        "the header has {expected} cells and this row has {found}. Remove the row, or quote cells \
          that hold the delimiter."
     )]
     Ragged { expected: usize, found: usize },

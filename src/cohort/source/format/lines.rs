@@ -74,6 +74,8 @@ impl<R: Read> Lines<R> {
             self.suspicious = false;
             if opens_markup(line.trim_ascii()) {
                 return Err(Flaw::WebPage.into());
+            } else if line.starts_with(b"```") {
+                return Err(Flaw::CodeFence.at(self.place));
             }
         }
         Ok(Some((self.place, line)))

@@ -103,6 +103,7 @@ fn other_kinds_of_content_are_named() {
     for json in [r#"{"error":"expired"}"#, "[\n\"a\"\n]", r#"["a","b"]"#, "{\n", "[]"] {
         assert_refused(Lines, json, "this is JSON");
     }
+    assert_refused(Csv("id"), "```csv\nid\n1\n```", "code fence");
     assert_refused(Csv("id"), b"PK\x03\x04\x14\0", "xlsx");
     assert_refused(Lines, gzip(b"PAR1\x15\x04"), "Parquet");
 }
@@ -175,8 +176,8 @@ fn csv_that_could_be_misread_is_refused() {
         ("Title\nuser;name\n1;ann\n", r#"no column "id". Set column to one of ["user", "name"]"#),
         ("id,id\n1,2\n", r#"line 1: "id" is there more than once"#),
         ("ID,Id\n1,2\n", "more than once"),
-        ("id,name\n1,ann\n2\n", "line 3: the row has 1 cells and the header has 2"),
-        ("name,id\nann, jr,1\n", "line 2: the row has 3 cells"),
+        ("id,name\n1,ann\n2\n", "line 3: the header has 2 cells and this row has 1"),
+        ("name,id\nann, jr,1\n", "line 2: the header has 2 cells and this row has 3"),
         ("id,name\n1,\"ann\n2,bob\n", "line 2: a quote is not closed"),
         ("id,name\n1,\"ann\n2,bob\n3,\"cat\"\n", "line 2: a quote is not closed"),
         ("id\n\"1\"2\n", "line 2: a quote is not closed"),
