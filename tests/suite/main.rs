@@ -3,4 +3,5 @@
 
 mod support;
 
+mod chart;
 mod harness;
