@@ -10,4 +10,4 @@ pub mod store;
 pub mod worker;
 
 /// Every kind that has workers. The operator, the hosts and the commands all go by this list.
-pub static KINDS: &[&dyn worker::Kind] = &[];
+pub static KINDS: &[&dyn worker::Kind] = &[&worker::KindOf::<cohort::CohortEngine>::KIND];

@@ -2,7 +2,9 @@
 
 mod endpoint;
 pub mod http;
+pub mod lease;
 pub mod postgres;
+pub mod redis;
 mod retry;
 
 pub use endpoint::{Endpoint, TlsFiles};

@@ -1,0 +1,2 @@
+-- Frees keys in the background.
+redis.call('UNLINK', unpack(KEYS, 2))

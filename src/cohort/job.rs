@@ -1,0 +1,148 @@
+//! What to do for one cohort, and doing it once from start to end.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    context::{Cohort, Context, Setup},
+    indexes::{Record, registered_to},
+    refresh::{Outcome, empty_out, refresh},
+    source::Source,
+    sweep,
+};
+use crate::{
+    api::{
+        Problem, Reason, annotation,
+        cohort_sync::{CohortSpec, CohortSyncSpec, Publish, RemovalLimit},
+    },
+    worker::{Host, Order},
+};
+
+/// A refresh that takes longer than this makes its cohort one of the troubled. See [`super::lanes`].
+const SLOW: Duration = Duration::from_secs(5);
+
+/// What to do for one cohort. A change to it stops a refresh that is under way.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    /// The cohort.
+    pub cohort: Cohort,
+    /// What it should hold. With none, the cohort is pruned.
+    pub goal: Option<Goal>,
+}
+
+/// What a listed cohort should hold, and how to get there.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Goal {
+    /// Where its members come from.
+    pub source: Source,
+    /// How a version reaches readers.
+    pub publish: Publish,
+    /// How much a version may remove.
+    pub removal_limit: RemovalLimit,
+    /// The resource that it may be taken from.
+    pub predecessor: Option<String>,
+}
+
+/// What one run of a job is given.
+pub struct Turn<'a> {
+    /// The digests that may be published whatever they remove.
+    pub approved: &'a [String],
+    /// Whether the last run was slow or failed. This run sets it for the next.
+    pub troubled: &'a mut bool,
+    /// Called if the run goes on to a sweep, which takes as long as the reverse index is big.
+    pub on_sweep: &'a (dyn Fn() + Sync),
+}
+
+impl Job {
+    /// The job for a cohort on the list.
+    pub fn listed(
+        spec: &CohortSpec,
+        order: &Order<CohortSyncSpec>,
+        setup: &Setup,
+        host: &Host,
+    ) -> Result<Self, Problem> {
+        let goal = Goal {
+            source: Source::resolve(spec, &order.secrets, host)?,
+            publish: order.spec.publish,
+            removal_limit: spec.removal_limit.unwrap_or(order.spec.removal_limit),
+            predecessor: order.annotation(annotation::TAKE_OVER).map(str::to_owned),
+        };
+        let keys = setup.keys.cohort(setup.keys.set_of(&spec.id))?;
+        Ok(Self { cohort: Cohort { id: spec.id.clone(), keys }, goal: Some(goal) })
+    }
+
+    /// Refreshes the cohort and sweeps it if that is due. A pruned cohort is then forgotten.
+    pub async fn run(
+        &self,
+        context: &Arc<Context>,
+        turn: Turn<'_>,
+        stop: &CancellationToken,
+    ) -> Result<Outcome, Problem> {
+        let Turn { approved, troubled, on_sweep } = turn;
+        let cohort = &self.cohort;
+        let timed = async {
+            let started = Instant::now();
+            let outcome = context.with_indexes(cohort, stop, |indexes| async move {
+                match &self.goal {
+                    Some(goal) => refresh(context, cohort, &indexes, goal, approved).await,
+                    None => empty_out(context, cohort, &indexes).await,
+                }
+            });
+            (outcome.await, started.elapsed())
+        };
+        let (outcome, took) = context.lanes.run(*troubled, timed).await;
+        *troubled = outcome.is_err() || took > SLOW;
+        let outcome = outcome.inspect_err(|problem| {
+            // The snapshot is only a short cut, and may be what leaves no room.
+            if problem.reason == Reason::ScratchFull && context.scratch.discard(&cohort.id) {
+                tracing::warn!(cohort = cohort.id, "dropped the snapshot to free scratch space");
+            }
+        })?;
+
+        if let Some(name) = &outcome.sweep_due {
+            on_sweep();
+            sweep::remove_stale(context, cohort, stop).await?;
+            context
+                .with_indexes(cohort, stop, |indexes| async move { indexes.mark_swept(name).await })
+                .await?;
+        }
+        if self.goal.is_none() {
+            let owner = &context.setup.owner;
+            context
+                .with_indexes(cohort, stop, |indexes| async move { indexes.disown(owner).await })
+                .await?;
+        }
+        Ok(outcome)
+    }
+}
+
+/// The digests in the resource's approval annotation.
+pub fn approvals(order: &Order<CohortSyncSpec>) -> Vec<String> {
+    let listed = order.annotation(annotation::APPROVE).unwrap_or_default();
+    listed
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|digest| !digest.is_empty())
+        .map(str::to_lowercase)
+        .collect()
+}
+
+/// The cohorts in Redis that belong to the resource and are not on its list.
+pub async fn unlisted(context: &Context, spec: &CohortSyncSpec) -> Result<Vec<Cohort>, Problem> {
+    let Setup { keys, owner, .. } = &context.setup;
+    let mut found = Vec::new();
+    for (id, entry) in registered_to(&context.redis, &keys.registry, owner).await? {
+        if spec.cohorts.iter().all(|listed| listed.id != id) {
+            let cohort = Cohort { id, keys: keys.cohort(entry.set)? };
+            if Record::read(&context.redis, &cohort.keys)
+                .await?
+                .owner()
+                .is_none_or(|other| other == owner)
+            {
+                found.push(cohort);
+            }
+        }
+    }
+    Ok(found)
+}

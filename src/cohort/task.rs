@@ -1,0 +1,127 @@
+//! Running one cohort's job again and again.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    context::Context,
+    job::{Job, Turn},
+    refresh::{Action, Outcome},
+};
+use crate::{api::Problem, store::Backoff};
+
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(300);
+
+/// What decides when a job runs. A change to these lets a running refresh finish.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cues {
+    /// From the start of one refresh to the start of the next.
+    pub interval: Duration,
+    /// The digests that may be published whatever they remove.
+    pub approved: Arc<[String]>,
+    /// The value of `weir.dev/sync`. A new one starts a refresh.
+    pub sync: Option<String>,
+    /// Whether Redis passed its last survey. When it does again, a failed job need not wait.
+    pub redis_is_well: bool,
+}
+
+/// News of one task.
+#[derive(Debug)]
+pub struct News {
+    /// The job, whose address tells this task from an earlier one for the same cohort.
+    pub job: Arc<Job>,
+    /// What happened.
+    pub event: Event,
+}
+
+/// What happened to a task.
+#[derive(Debug)]
+pub enum Event {
+    /// It is waiting for a sweep.
+    Sweeping,
+    /// A run ended. It had seen this value of `weir.dev/sync`.
+    Ended(Result<Outcome, Problem>, Option<String>),
+}
+
+/// Runs `job` on its cues until `stop`, or until it has pruned its cohort.
+pub async fn repeat(
+    context: Arc<Context>,
+    job: Arc<Job>,
+    mut cues: watch::Receiver<Cues>,
+    news: mpsc::UnboundedSender<News>,
+    stop: CancellationToken,
+) {
+    let tell = |event| drop(news.send(News { job: job.clone(), event }));
+    let mut retries = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
+    let mut troubled = false;
+    loop {
+        let seen = cues.borrow_and_update().clone();
+        let started = Instant::now();
+        let turn = Turn {
+            approved: &seen.approved,
+            troubled: &mut troubled,
+            on_sweep: &|| tell(Event::Sweeping),
+        };
+        let outcome = job.run(&context, turn, &stop).await;
+        if stop.is_cancelled() {
+            return;
+        }
+        log(&context, &job, &outcome, started.elapsed());
+        let retry = outcome.is_err().then(|| (Instant::now(), retries.next_pause()));
+        if retry.is_none() {
+            retries.reset();
+        }
+        let held = matches!(outcome, Ok(Outcome { action: Action::Held(_), .. }));
+        tell(Event::Ended(outcome, seen.sync.clone()));
+        if job.goal.is_none() && retry.is_none() {
+            return;
+        }
+
+        let mut redis_was_well = seen.redis_is_well;
+        loop {
+            let now = cues.borrow_and_update().clone();
+            let recovered = retry.is_some() && now.redis_is_well && !redis_was_well;
+            if now.sync != seen.sync || recovered || (held && now.approved != seen.approved) {
+                break;
+            }
+            redis_was_well = now.redis_is_well;
+            let due = retry
+                .map_or(started + now.interval, |(failed, pause)| failed + pause.min(now.interval));
+            tokio::select! {
+                () = sleep_until(due) => break,
+                Ok(()) = cues.changed() => {}
+                () = stop.cancelled() => return,
+            }
+        }
+    }
+}
+
+fn log(context: &Context, job: &Job, outcome: &Result<Outcome, Problem>, took: Duration) {
+    let (resource, cohort) = (&context.setup.owner, &job.cohort.id);
+    match outcome {
+        Ok(outcome) => match &outcome.action {
+            Action::Unchanged => tracing::debug!(resource, cohort, ?took, "unchanged"),
+            Action::Held(hold) => tracing::warn!(resource, cohort, "{}", hold.problem),
+            Action::Published { added, removed, repaired } => {
+                let repaired = repaired.map(|damage| damage.name());
+                tracing::info!(
+                    resource,
+                    cohort,
+                    added,
+                    removed,
+                    members = outcome.members,
+                    repaired,
+                    ?took,
+                    "published"
+                );
+            }
+        },
+        Err(problem) => tracing::warn!(resource, cohort, "{problem}"),
+    }
+}

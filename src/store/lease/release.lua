@@ -1,0 +1,2 @@
+-- Gives up the lease. Redis drops the hash if nothing else is in it.
+return redis.call('HDEL', KEYS[1], 'leaseHolder', 'leaseUntil')

@@ -1,0 +1,136 @@
+//! Finding the masters: the one server, the one that Sentinel names, or those of a Cluster.
+
+use std::collections::HashMap;
+
+use redis::{Value, cluster_routing::Slot, cmd, from_redis_value_ref};
+
+use super::{Address, Node, Redis, settings::Login};
+use crate::api::{Problem, Reason, RedisMode};
+
+/// Which master serves which slot.
+#[derive(Debug, PartialEq)]
+pub(super) struct Layout {
+    /// In order of address.
+    pub masters: Vec<Address>,
+    /// Empty outside a Cluster.
+    ranges: Vec<(u16, u16, Address)>,
+    slots: HashMap<Slot, usize>,
+}
+
+impl Layout {
+    fn single(master: Address) -> Self {
+        Self { masters: vec![master], ranges: Vec::new(), slots: HashMap::new() }
+    }
+
+    fn cluster(mut ranges: Vec<(u16, u16, Address)>) -> Self {
+        ranges.sort();
+        let mut masters: Vec<_> = ranges.iter().map(|(.., master)| master.clone()).collect();
+        masters.sort();
+        masters.dedup();
+        let mut slots = HashMap::new();
+        for (first, last, master) in &ranges {
+            let index = masters.partition_point(|other| other < master);
+            slots.extend((*first..=*last).filter_map(Slot::new).map(|slot| (slot, index)));
+        }
+        Self { masters, ranges, slots }
+    }
+
+    /// A slot with no master goes to the first one, which then says that the Cluster is down.
+    pub fn master_of(&self, slot: Slot) -> &Address {
+        &self.masters[self.slots.get(&slot).copied().unwrap_or(0)]
+    }
+}
+
+impl Redis {
+    /// Asks each server that might know until one does, and returns the first one's error if none does.
+    pub(super) async fn discover(&self, last: Option<&Layout>) -> Result<Layout, Problem> {
+        let settings = &self.0.settings;
+        let known = last.filter(|_| self.is_cluster()).map_or(&[][..], |layout| &layout.masters);
+        let mut first_problem = None;
+        for address in settings.seeds.iter().chain(known) {
+            let found = match settings.mode {
+                RedisMode::Standalone => Ok(Layout::single(address.clone())),
+                RedisMode::Sentinel => self.ask_sentinel(address).await.map(Layout::single),
+                RedisMode::Cluster => self.ask_cluster(address).await,
+            };
+            match found {
+                Ok(layout) => return Ok(layout),
+                Err(problem) => first_problem.get_or_insert(problem),
+            };
+        }
+        Err(first_problem.expect("settings hold at least one seed"))
+    }
+
+    async fn ask_cluster(&self, address: &Address) -> Result<Layout, Problem> {
+        let node = self.node(address).await?;
+        let listed: Vec<Vec<Value>> = node
+            .query(cmd("CLUSTER").arg("SLOTS"))
+            .await
+            .map_err(|problem| not_a("Cluster node", address, problem))?;
+        let range = |range: &Vec<Value>| {
+            let [first, last, Value::Array(master), ..] = &range[..] else { return None };
+            let host: Option<String> = from_redis_value_ref(master.first()?).ok()?;
+            // A node that does not know its own address means the one that it was reached at.
+            let host = host.filter(|host| !host.is_empty()).unwrap_or_else(|| address.host.clone());
+            let master = Address::new(&host, from_redis_value_ref(master.get(1)?).ok()?);
+            Some((from_redis_value_ref(first).ok()?, from_redis_value_ref(last).ok()?, master))
+        };
+        let ranges: Vec<_> = listed.iter().filter_map(range).collect();
+        if ranges.is_empty() {
+            let message =
+                format!("The Redis Cluster at {address} serves no slots. Finish creating it.");
+            return Err(Problem::new(Reason::RedisUnreachable, message));
+        }
+        Ok(Layout::cluster(ranges))
+    }
+
+    async fn ask_sentinel(&self, address: &Address) -> Result<Address, Problem> {
+        let settings = &self.0.settings;
+        let list = async |login: &Login| {
+            let sentinel = Node::connect(settings, address, login).await?;
+            sentinel.query::<Vec<HashMap<String, String>>>(cmd("SENTINEL").arg("MASTERS")).await
+        };
+        let listed = match &settings.sentinel_login {
+            Some(login) => list(login).await,
+            None => match list(&Login::default()).await {
+                Err(problem) if problem.reason == Reason::RedisAuthFailed => {
+                    list(&Login { database: 0, ..settings.login.clone() }).await
+                }
+                listed => listed,
+            },
+        };
+        let masters = listed.map_err(|problem| not_a("Sentinel", address, problem))?;
+        let field = |master: &HashMap<String, String>, name: &str| {
+            master.get(name).cloned().unwrap_or_default()
+        };
+        let wanted =
+            |name: String| settings.master_name.as_ref().is_none_or(|wanted| *wanted == name);
+        let chosen: Vec<_> =
+            masters.iter().filter(|master| wanted(field(master, "name"))).collect();
+        let [master] = chosen[..] else {
+            let names: Vec<_> = masters.iter().map(|master| field(master, "name")).collect();
+            let message = format!(
+                "Sentinel at {address} watches {names:?}. Set redis.sentinel.masterName to one of them."
+            );
+            return Err(Problem::new(Reason::RedisUnsupported, message));
+        };
+        Ok(Address::new(&field(master, "ip"), field(master, "port").parse().unwrap_or(0)))
+    }
+}
+
+fn not_a(role: &str, address: &Address, problem: Problem) -> Problem {
+    match problem.reason {
+        Reason::RedisFailed => {
+            let message =
+                format!("Redis at {address} is not a {role}. Correct redis.mode or redis.url.");
+            Problem::new(Reason::RedisUnsupported, message)
+        }
+        Reason::RedisAuthFailed if role == "Sentinel" => {
+            let message = format!(
+                "Sentinel at {address} refused the login. Set redis.sentinel.passwordSecretRef."
+            );
+            Problem::new(Reason::RedisAuthFailed, message)
+        }
+        _ => problem,
+    }
+}

@@ -1,0 +1,136 @@
+//! A Redis deployment as a spec describes it, with its Secrets filled in.
+
+use std::fmt;
+
+use redis::{
+    Client, ClientTlsConfig, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisResult,
+    TlsCertificates, io::tcp::TcpSettings,
+};
+
+use crate::{
+    api::{Problem, Reason, RedisEndpoint, RedisMode},
+    store::Endpoint,
+    worker::{Secret, Secrets},
+};
+
+/// One server's host and port.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Address {
+    pub(super) host: String,
+    pub(super) port: u16,
+}
+
+impl Address {
+    pub(super) fn new(host: &str, port: u16) -> Self {
+        Self { host: host.trim_matches(['[', ']']).into(), port }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+/// How to log in to a server.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Login {
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+    pub database: i64,
+}
+
+/// Everything needed to reach a Redis deployment. Equal settings need no new connection.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RedisSettings {
+    pub(super) mode: RedisMode,
+    /// The server of `url`, then those of `seeds`.
+    pub(super) seeds: Vec<Address>,
+    pub(super) login: Login,
+    pub(super) master_name: Option<String>,
+    pub(super) sentinel_login: Option<Login>,
+    endpoint: Endpoint,
+}
+
+impl RedisSettings {
+    /// Fills in the Secrets of `spec`.
+    pub fn resolve(spec: &RedisEndpoint, secrets: &Secrets) -> Result<Self, Problem> {
+        Self::read(spec, secrets).map_err(|problem| problem.about("spec.redis"))
+    }
+
+    fn read(spec: &RedisEndpoint, secrets: &Secrets) -> Result<Self, Problem> {
+        let invalid = |message: &str| Problem::new(Reason::InvalidSpec, message);
+        let endpoint = Endpoint::resolve(&spec.endpoint, ["redis", "rediss"], secrets)?;
+        endpoint.require_scheme_for_tls("rediss")?;
+        let url = &endpoint.url;
+        let database = match url.path().trim_matches('/') {
+            "" => 0,
+            number => number.parse().map_err(|_| {
+                invalid("End the address with a database's number, or with nothing.")
+            })?,
+        };
+        let usual_port = if spec.mode == RedisMode::Sentinel { 26379 } else { 6379 };
+        let mut seeds =
+            vec![Address::new(url.host_str().unwrap_or(""), url.port().unwrap_or(usual_port))];
+        for seed in spec.seeds.iter().flatten() {
+            let parts =
+                seed.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
+            let (host, port) = parts.ok_or_else(|| invalid("Write each of seeds as HOST:PORT."))?;
+            seeds.push(Address::new(host, port));
+        }
+        let sentinel = spec.sentinel.clone().unwrap_or_default();
+        let sentinel_login = match &sentinel.password_secret_ref {
+            Some(key) => Some(Login {
+                username: sentinel.username,
+                password: Some(secrets.get(key)?),
+                database: 0,
+            }),
+            None => None,
+        };
+        // Without a password the client would skip AUTH, and so act as the default user.
+        let empty = || endpoint.username.as_ref().map(|_| Secret::new(""));
+        let password = endpoint.password.clone().or_else(empty);
+        let login = Login { username: endpoint.username.clone(), password, database };
+        Ok(Self {
+            mode: spec.mode,
+            seeds,
+            login,
+            master_name: sentinel.master_name,
+            sentinel_login,
+            endpoint,
+        })
+    }
+
+    pub(super) fn client(&self, address: &Address, login: &Login) -> RedisResult<Client> {
+        let Address { host, port } = address.clone();
+        let secure = self.endpoint.url.scheme() == "rediss";
+        let address = match secure {
+            true => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
+            false => ConnectionAddr::Tcp(host, port),
+        };
+        let mut session =
+            RedisConnectionInfo::default().set_db(login.database).set_skip_set_lib_name();
+        if let Some(username) = &login.username {
+            session = session.set_username(username);
+        }
+        if let Some(password) = &login.password {
+            session = session.set_password(password.expose());
+        }
+        let tcp = TcpSettings::default().set_nodelay(true);
+        let info =
+            address.into_connection_info()?.set_redis_settings(session).set_tcp_settings(tcp);
+        if !secure {
+            return Client::open(info);
+        }
+        let pem = |secret: &Secret| secret.expose().as_bytes().to_vec();
+        let tls = &self.endpoint.tls;
+        let client_tls = tls.identity.as_ref().map(|(certificate, key)| ClientTlsConfig {
+            client_cert: pem(certificate),
+            client_key: pem(key),
+        });
+        Client::build_with_tls(
+            info,
+            TlsCertificates { client_tls, root_cert: tls.ca.as_ref().map(pem) },
+        )
+    }
+}

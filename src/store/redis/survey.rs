@@ -1,0 +1,94 @@
+//! What the masters say of themselves. It comes from `INFO`, since managed services block `CONFIG`.
+
+use futures::future::try_join_all;
+use redis::{InfoDict, cmd};
+
+use super::{Node, Redis};
+use crate::api::{Problem, Reason, RedisMode};
+
+/// What the masters say of themselves.
+#[derive(Clone, Debug)]
+pub struct Survey {
+    /// Changes whenever a master restarts or is replaced, which is when writes can be lost.
+    pub lineage: String,
+    /// Set if a master's policy lets it evict keys that have no TTL.
+    pub may_evict: Option<Problem>,
+}
+
+impl Redis {
+    /// Finds the masters anew, and checks that Weir can work with each.
+    pub async fn survey(&self) -> Result<Survey, Problem> {
+        self.forget_layout();
+        let masters = self.masters().await?;
+        let infos = try_join_all(masters.iter().map(|node| self.inspect(node))).await?;
+        let mut histories = Vec::new();
+        let mut may_evict = None;
+        for (node, info) in masters.iter().zip(&infos) {
+            // The replication id also tells a master that lost its role and then won it back.
+            histories.push(text(info, "run_id") + &text(info, "master_replid"));
+            let policy = text(info, "maxmemory_policy");
+            if policy.starts_with("allkeys-") {
+                let message = format!(
+                    "Redis at {} has maxmemory-policy {policy}, so it may evict data. Set it to noeviction or a volatile-* policy.",
+                    node.address()
+                );
+                may_evict.get_or_insert(Problem::new(Reason::RedisMayEvict, message));
+            }
+        }
+        histories.sort();
+        let lineage = blake3::hash(histories.join(" ").as_bytes()).to_hex()[..32].to_owned();
+        Ok(Survey { lineage, may_evict })
+    }
+
+    async fn inspect(&self, node: &Node) -> Result<InfoDict, Problem> {
+        let info: InfoDict =
+            node.query(&cmd("INFO")).await.inspect_err(|_| self.forget_layout())?;
+        let refuse = |reason, cause: &str| {
+            Err(Problem::new(reason, format!("Redis at {} {cause}.", node.address())))
+        };
+        let version = text(&info, "redis_version");
+        let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
+        let mode = text(&info, "redis_mode") + &text(&info, "server_mode");
+        if mode == "sentinel" {
+            return refuse(Reason::RedisUnsupported, "is a Sentinel. Set redis.mode to Sentinel");
+        }
+        if text(&info, "cluster_enabled") == "1" && self.0.settings.mode != RedisMode::Cluster {
+            return refuse(
+                Reason::RedisUnsupported,
+                "is a Cluster node. Set redis.mode to Cluster",
+            );
+        }
+        if major.is_some_and(|major| major < 7) {
+            return refuse(
+                Reason::RedisUnsupported,
+                &format!("is version {version}. Upgrade it to 7.0 or later"),
+            );
+        }
+        if text(&info, "role") == "slave" {
+            node.abandon();
+            let cause =
+                "is a replica. Unless a failover is under way, point redis.url at the master";
+            return refuse(Reason::RedisUnreachable, cause);
+        }
+        Ok(info)
+    }
+
+    /// Where the slots are, or None while one is moving. A scan of every master misses no key if this
+    /// is the same before and after it.
+    pub async fn placement(&self) -> Result<Option<impl PartialEq + use<>>, Problem> {
+        self.forget_layout();
+        let layout = self.layout().await?;
+        if self.is_cluster() {
+            for node in self.masters().await? {
+                if node.query::<String>(cmd("CLUSTER").arg("NODES")).await?.contains("->-") {
+                    return Ok(None);
+                }
+            }
+        }
+        Ok(Some(layout))
+    }
+}
+
+fn text(info: &InfoDict, field: &str) -> String {
+    info.get(field).unwrap_or_default()
+}
