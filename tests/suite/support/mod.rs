@@ -15,6 +15,7 @@ mod port;
 mod postgres;
 mod process;
 mod redis;
+mod redis_proxy;
 mod tools;
 mod weir;
 
@@ -30,6 +31,7 @@ pub use self::{
     postgres::Postgres,
     process::{Finished, Process, Signal, tethered},
     redis::{Redis, RedisOptions},
+    redis_proxy::{Caught, RedisCommand, RedisProxy, Trap, nth},
     tools::{repository, tool},
     weir::Weir,
 };
