@@ -60,9 +60,9 @@ def _start_operator(stage: Stage, weir: Path) -> Daemon:
 
 
 def _apply_examples(stage: Stage) -> None:
-    examples = ROOT / "examples"
-    say(stage.plane.kubectl("apply", "-f", examples))
-    ready = stage.plane.command("wait", "-f", examples, "--for=condition=Ready", "--timeout=1s")
+    examples = (f"--filename={ROOT / 'examples'}", "--recursive=false")
+    say(stage.plane.kubectl("apply", *examples))
+    ready = stage.plane.command("wait", *examples, "--for=condition=Ready", "--timeout=1s")
     stage.box.wait("the examples to be Ready", lambda: succeeds(ready))
     say("\n$ kubectl get weir\n" + stage.plane.kubectl("get", "weir"))
 
