@@ -4,4 +4,6 @@
 mod support;
 
 mod chart;
+mod demo;
 mod harness;
+mod pods;

@@ -1,0 +1,59 @@
+//! `dev/demo` shows the examples working, and cleans up after itself.
+
+use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+
+use tempfile::TempDir;
+
+use crate::support::{Process, Signal, repository, tethered, tool};
+
+/// The names of the processes that work in a folder under `scratch`, as all that the demo starts do.
+fn processes(scratch: &Path) -> Vec<String> {
+    let within = |process: &Path| {
+        fs::read_link(process.join("cwd")).is_ok_and(|folder| folder.starts_with(scratch))
+    };
+    let all = fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path());
+    let names = all.filter(|process| within(process)).map(|process| process.join("comm"));
+    names.filter_map(|name| Some(fs::read_to_string(name).ok()?.trim().to_owned())).collect()
+}
+
+async fn shows_a_membership_and_ends_cleanly_on(signal: Signal) {
+    // Fails here, with advice, rather than have the demo download programs during a test.
+    for name in ["kube-apiserver", "postgres", "redis-server"] {
+        tool(name);
+    }
+    let (scratch, home) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    // Under root, Postgres runs as nobody.
+    fs::set_permissions(&scratch, fs::Permissions::from_mode(0o711)).unwrap();
+    let kubeconfig = home.path().join("kubeconfig");
+    fs::write(&kubeconfig, "not for the demo").unwrap();
+    let mut command = tethered(repository("dev/demo"));
+    command.args(["--binary", env!("CARGO_BIN_EXE_weir")]);
+    command.env("TMPDIR", scratch.path()).env("HOME", home.path()).env("KUBECONFIG", &kubeconfig);
+    let mut demo = Process::spawn("dev/demo", &mut command);
+
+    demo.wait_for_output("Press Ctrl-C").await;
+    let output = demo.output();
+    assert!(output.contains("audiences:member:user-90\nchurn-risk\npremium\n"), "{output}");
+    let running = processes(scratch.path());
+    for name in ["etcd", "kube-apiserver", "redis-server", "postgres", "weir"] {
+        assert!(running.iter().any(|each| each == name), "{name} is not among {running:?}");
+    }
+
+    demo.signal(signal);
+    demo.wait().await.success();
+
+    assert_eq!(processes(scratch.path()), [""; 0]);
+    assert_eq!(fs::read_dir(&scratch).unwrap().count(), 0, "files are left");
+    assert_eq!(fs::read_to_string(&kubeconfig).unwrap(), "not for the demo");
+    assert!(!home.path().join(".kube").exists());
+}
+
+#[tokio::test]
+async fn ctrl_c_leaves_nothing_behind() {
+    shows_a_membership_and_ends_cleanly_on(Signal::INT).await;
+}
+
+#[tokio::test]
+async fn sigterm_leaves_nothing_behind() {
+    shows_a_membership_and_ends_cleanly_on(Signal::TERM).await;
+}
