@@ -967,6 +967,28 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              lastAnswer:
+                description: What came of the last command that a worker ran, such as `weir verify`.
+                nullable: true
+                properties:
+                  id:
+                    description: The id in the annotation `weir.dev/command`.
+                    type: string
+                  lines:
+                    description: What was found or done.
+                    items:
+                      type: string
+                    type: array
+                  problems:
+                    description: What is wrong or could not be done.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - id
+                - lines
+                - problems
+                type: object
               lastHandledSync:
                 description: The last value of the annotation `weir.dev/sync` that has been acted on.
                 nullable: true

@@ -22,7 +22,7 @@ use kube::{CustomResourceExt, Resource};
 pub use reason::{Problem, Reason, Severity};
 use serde::de::DeserializeOwned;
 pub use size::Size;
-pub use status::{Condition, ConditionType, Notice, Role, Status, Truth, WorkerStatus};
+pub use status::{Answer, Condition, ConditionType, Notice, Role, Status, Truth, WorkerStatus};
 pub use worker_report::{WorkerReport, WorkerReportSpec};
 pub use workers::{Common, ScratchSpace, Workers};
 
@@ -30,6 +30,8 @@ pub use workers::{Common, ScratchSpace, Workers};
 pub mod annotation {
     /// Digests of held versions that may be published, separated by commas.
     pub const APPROVE: &str = "weir.dev/approve";
+    /// A one-off command for the active worker, which `weir` sets. `status.lastAnswer` answers it.
+    pub const COMMAND: &str = "weir.dev/command";
     /// Any new value asks for work now. `status.lastHandledSync` echoes it once that is done.
     pub const SYNC: &str = "weir.dev/sync";
     /// The `NAMESPACE/NAME` of the resource whose stored data this one takes over.

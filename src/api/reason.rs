@@ -125,6 +125,8 @@ reasons! {
         SourceInvalid,
         /// A version is empty, or removes more members than the limit allows.
         RemovalHeld,
+        /// `weir verify` found that an index is not as it was published.
+        IndexesDiffer,
     }
 }
 

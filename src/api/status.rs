@@ -24,6 +24,9 @@ pub struct Status {
     /// The last thing that a worker found wrong and put right by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_notice: Option<Notice>,
+    /// What came of the last command that a worker ran, such as `weir verify`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_answer: Option<Answer>,
 }
 
 fn unseen() -> i64 {
@@ -114,4 +117,15 @@ impl Notice {
         let time = Time(jiff::Timestamp::from_second(now.as_second()).unwrap_or(now));
         Self { time, reason: reason.into(), message: message.into() }
     }
+}
+
+/// What came of a command that a worker ran.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Answer {
+    /// The id in the annotation `weir.dev/command`.
+    pub id: String,
+    /// What was found or done.
+    pub lines: Vec<String>,
+    /// What is wrong or could not be done.
+    pub problems: Vec<String>,
 }

@@ -6,6 +6,8 @@ mod logs;
 mod operator;
 mod run;
 mod signals;
+mod target;
+mod verify;
 mod worker;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
@@ -17,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     KINDS,
     manifest::{self, Manifest},
+    worker::Finding,
 };
 
 /// How long threads that are stuck in a system call may delay the exit.
@@ -48,6 +51,8 @@ enum Command {
     Run(run::Options),
     /// Checks manifests as the API server would.
     Check(check::Options),
+    /// Compares a CohortSync's indexes with what was published, to find others' writes.
+    Verify(verify::Options),
     /// Prints the CustomResourceDefinitions.
     Crds(crds::Options),
 }
@@ -72,6 +77,7 @@ fn start(Cli { command, log_format }: Cli) -> anyhow::Result<ExitCode> {
         Command::Worker(options) => worker::run(options, shutdown).await,
         Command::Run(options) => run::run(options, progress, shutdown).await,
         Command::Check(options) => check::run(options, shutdown).await,
+        Command::Verify(options) => verify::run(options, shutdown).await,
         Command::Crds(options) => crds::run(options),
     }));
     runtime.shutdown_timeout(THREAD_GRACE);
@@ -106,6 +112,14 @@ fn say(line: impl std::fmt::Display) -> anyhow::Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.context("cannot write to standard output"),
     }
+}
+
+fn print_finding(manifest: &Manifest, finding: &Finding) -> anyhow::Result<()> {
+    match finding {
+        Ok(line) => say(format_args!("{manifest}: {line}"))?,
+        Err(problem) => eprintln!("{}: {manifest}: {}", problem.reason, problem.message),
+    }
+    Ok(())
 }
 
 fn exit_code(success: bool) -> ExitCode {

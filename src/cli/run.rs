@@ -7,8 +7,8 @@ use futures::{StreamExt, future::try_join_all, stream::FuturesUnordered};
 use indicatif::MultiProgress;
 use tokio_util::sync::CancellationToken;
 
-use super::{Files, exit_code, say};
-use crate::{host::LocalHost, manifest::Manifest, worker::Finding};
+use super::{Files, exit_code, print_finding};
+use crate::{host::LocalHost, manifest::Manifest};
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -48,17 +48,9 @@ async fn once(
     let mut success = true;
     while let Some((manifest, findings)) = runs.next().await {
         success &= findings.iter().all(Result::is_ok);
-        let print = || findings.iter().try_for_each(|finding| print(manifest, finding));
+        let print = || findings.iter().try_for_each(|finding| print_finding(manifest, finding));
         host.progress.as_ref().map_or_else(print, |bars| bars.suspend(print))?;
     }
     anyhow::ensure!(!shutdown.is_cancelled(), "interrupted");
     Ok(exit_code(success))
-}
-
-fn print(manifest: &Manifest, finding: &Finding) -> anyhow::Result<()> {
-    match finding {
-        Ok(line) => say(format_args!("{manifest}: {line}"))?,
-        Err(problem) => eprintln!("{}: {manifest}: {}", problem.reason, problem.message),
-    }
-    Ok(())
 }

@@ -19,6 +19,7 @@ mod session;
 pub mod source;
 mod sweep;
 mod task;
+mod verify;
 
 use std::time::Duration;
 
@@ -28,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     api::{Problem, cohort_sync::CohortSyncSpec},
-    worker::{Engine, Finding, Host, Order, Report},
+    worker::{Command, Engine, Finding, Host, Order, Report},
 };
 
 /// How soon a scratch folder that could not be opened is tried again.
@@ -65,6 +66,18 @@ impl Engine for CohortEngine {
         shutdown: CancellationToken,
     ) -> Vec<Finding> {
         once::run(&order, &host, &shutdown).await.unwrap_or_else(|problem| vec![Err(problem)])
+    }
+
+    async fn command(
+        command: Command,
+        order: Order<CohortSyncSpec>,
+        host: Host,
+        shutdown: CancellationToken,
+    ) -> Vec<Finding> {
+        let Command::Verify { repair } = command;
+        once::verify(&order, &host, repair, &shutdown)
+            .await
+            .unwrap_or_else(|problem| vec![Err(problem)])
     }
 
     async fn check(order: Order<CohortSyncSpec>, host: Host) -> Vec<Problem> {

@@ -1,9 +1,9 @@
-//! The one-off commands: `weir run --once` and `weir check --connect`.
+//! The one-off commands: `weir run --once`, `weir verify` and `weir check --connect`.
 
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, future::join_all, stream};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     context::{Context, Setup},
@@ -12,7 +12,10 @@ use super::{
     source::Source,
 };
 use crate::{
-    api::{Problem, Reason, cohort_sync::CohortSyncSpec},
+    api::{
+        Problem, Reason,
+        cohort_sync::{CohortSpec, CohortSyncSpec},
+    },
     store::{Backoff, lease::Standing},
     worker::{Finding, Host, Order, Safety},
 };
@@ -20,42 +23,74 @@ use crate::{
 const ATTEMPTS: usize = 4;
 const SOURCES_CHECKED_AT_ONCE: usize = 16;
 
+type Jobs = Vec<(String, Result<Job, Problem>)>;
+
 /// Runs each cohort's job once. It needs only the cohorts' leases, so it can run beside a worker.
 pub async fn run(
     order: &Order<CohortSyncSpec>,
     host: &Host,
     stop: &CancellationToken,
 ) -> Result<Vec<Finding>, Problem> {
-    let context = Context::new(Setup::of(order)?, host)?;
-    check_redis(&context.setup).await?;
-    let approved = approvals(order);
-    let mut jobs = Vec::new();
+    let (context, mut jobs) = prepare(order, host).await?;
     let mut orphans = Vec::new();
-    for spec in &order.spec.cohorts {
-        jobs.push((spec.id.clone(), Job::listed(spec, order, &context.setup, host)));
-    }
     for cohort in unlisted(&context, &order.spec).await? {
+        let id = cohort.id.clone();
         match order.spec.prune {
-            true => jobs.push((cohort.id.clone(), Ok(Job { cohort, goal: None }))),
-            false => orphans.push(Ok(format!(
-                "cohort {:?}: orphaned; set prune: true to remove it",
-                cohort.id
-            ))),
+            true => jobs.push((id, Ok(Job { cohort, goal: None }))),
+            false => {
+                orphans.push(Ok(format!("cohort {id:?}: orphaned; set prune: true to remove it")))
+            }
         }
     }
-    let runs = jobs.into_iter().map(|(id, job)| {
-        let (context, approved, stop) = (context.clone(), approved.clone(), stop.clone());
-        tokio::spawn(async move {
-            let told = async { run_job(&job?, &context, &approved, &stop).await }.await;
-            told.map(|told| format!("cohort {id:?}: {told}"))
-                .map_err(|problem| problem.about(format_args!("Cohort {id:?}")))
-        })
+    let findings = side_by_side(jobs, |job| {
+        let (context, approved, stop) = (context.clone(), approvals(order), stop.clone());
+        async move { run_job(&job, &context, &approved, &stop).await }
     });
-    let findings = join_all(runs).await.into_iter();
-    Ok(findings
-        .map(|run| run.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
-        .chain(orphans)
-        .collect())
+    Ok(findings.await.into_iter().chain(orphans).collect())
+}
+
+/// Verifies each listed cohort, and with `repair` rebuilds those that differ.
+pub async fn verify(
+    order: &Order<CohortSyncSpec>,
+    host: &Host,
+    repair: bool,
+    stop: &CancellationToken,
+) -> Result<Vec<Finding>, Problem> {
+    let (context, jobs) = prepare(order, host).await?;
+    let findings = side_by_side(jobs, |job| {
+        let (context, approved, stop) = (context.clone(), approvals(order), stop.clone());
+        async move { super::verify::verify(&job, &context, repair, &approved, &stop).await }
+    });
+    Ok(findings.await)
+}
+
+async fn prepare(
+    order: &Order<CohortSyncSpec>,
+    host: &Host,
+) -> Result<(Arc<Context>, Jobs), Problem> {
+    let context = Context::new(Setup::of(order)?, host)?;
+    check_redis(&context.setup).await?;
+    let job = |spec: &CohortSpec| (spec.id.clone(), Job::listed(spec, order, &context.setup, host));
+    let jobs = order.spec.cohorts.iter().map(job).collect();
+    Ok((context, jobs))
+}
+
+/// Runs `work` on each job in a task of its own, and names the cohort in each finding.
+async fn side_by_side<F: Future<Output = Finding> + Send + 'static>(
+    jobs: Jobs,
+    work: impl Fn(Job) -> F,
+) -> Vec<Finding> {
+    let tasks = jobs.into_iter().map(|(id, job)| {
+        let work = job.map(&work);
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            let told = async { work?.await }.await.map(|told| format!("cohort {id:?}: {told}"));
+            told.map_err(|problem| problem.about(format_args!("Cohort {id:?}")))
+        }))
+    });
+    let ended = join_all(tasks).await.into_iter();
+    ended
+        .map(|task| task.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
+        .collect()
 }
 
 /// Runs `job`, and again a few times if Redis changes under it.

@@ -127,7 +127,7 @@ mod tests {
     use super::*;
     use crate::{
         api::cohort_sync::CohortSyncSpec,
-        worker::{Engine, Finding, KindOf, Order, Resource, Secrets},
+        worker::{Command, Engine, Finding, KindOf, Order, Resource, Secrets},
     };
 
     struct PanicsOnce;
@@ -151,6 +151,15 @@ mod tests {
             Vec::new()
         }
 
+        async fn command(
+            _: Command,
+            _: Order<Self::Spec>,
+            _: Host,
+            _: CancellationToken,
+        ) -> Vec<Finding> {
+            Command::unsupported()
+        }
+
         async fn check(_: Order<Self::Spec>, _: Host) -> Vec<Problem> {
             Vec::new()
         }
@@ -163,6 +172,7 @@ mod tests {
             id: ResourceId { namespace: "default".into(), name: "a".into() },
             generation: 1,
             annotations: Default::default(),
+            answered: None,
             spec: json!({"redis": {"url": "redis://127.0.0.1:1"}, "cohorts": []}),
         };
         feed.offer(Input { resource, secrets: Secrets::default() });

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::Problem,
     manifest::Manifest,
-    worker::{Finding, Host, Report},
+    worker::{Command, Finding, Host, Report},
 };
 
 /// Runs engines with no Kubernetes.
@@ -46,6 +46,22 @@ impl LocalHost {
         match self.lend(manifest) {
             Ok((_claim, host)) => {
                 let work = manifest.kind.once(manifest.input.clone(), host, shutdown);
+                work.instrument(span(manifest)).await
+            }
+            Err(problem) => vec![Err(problem)],
+        }
+    }
+
+    /// Runs a one-off command.
+    pub async fn command(
+        &self,
+        manifest: &Manifest,
+        command: Command,
+        shutdown: CancellationToken,
+    ) -> Vec<Finding> {
+        match self.lend(manifest) {
+            Ok((_claim, host)) => {
+                let work = manifest.kind.command(command, manifest.input.clone(), host, shutdown);
                 work.instrument(span(manifest)).await
             }
             Err(problem) => vec![Err(problem)],

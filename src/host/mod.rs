@@ -27,6 +27,7 @@ pub fn resource_of(object: &DynamicObject) -> Resource {
         id: id_of(object),
         generation: object.metadata.generation.unwrap_or(1),
         annotations: ours.map(|(name, value)| (name.clone(), value.clone())).collect(),
+        answered: object.data["status"]["lastAnswer"]["id"].as_str().map(str::to_owned),
         spec: object.data["spec"].clone(),
     }
 }

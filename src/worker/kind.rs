@@ -8,7 +8,7 @@ use kube::{CustomResourceExt, core::ApiResource};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Engine, Finding, Host, Input, Order, Report, Resource, supervise::supervise};
+use super::{Command, Engine, Finding, Host, Input, Order, Report, Resource, supervise::supervise};
 use crate::api::{Common, Problem, Spec, finish_crd};
 
 /// What a host needs to know of a spec.
@@ -43,6 +43,15 @@ pub trait Kind: Send + Sync {
     /// See [`Engine::once`].
     fn once(
         &self,
+        input: Input,
+        host: Host,
+        shutdown: CancellationToken,
+    ) -> BoxFuture<'static, Vec<Finding>>;
+
+    /// See [`Engine::command`].
+    fn command(
+        &self,
+        command: Command,
         input: Input,
         host: Host,
         shutdown: CancellationToken,
@@ -97,6 +106,16 @@ impl<E: Engine> Kind for KindOf<E> {
                 Err(problem) => vec![Err(problem)],
             }
         })
+    }
+
+    fn command(
+        &self,
+        command: Command,
+        input: Input,
+        host: Host,
+        shutdown: CancellationToken,
+    ) -> BoxFuture<'static, Vec<Finding>> {
+        Box::pin(command.run::<E>(input, host, shutdown))
     }
 
     fn check(&self, input: Input, host: Host) -> BoxFuture<'static, Vec<Problem>> {

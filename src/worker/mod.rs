@@ -3,6 +3,7 @@
 //! A host (a pod, the operator itself, or `weir run`) supplies [`Input`]s and reads [`Report`]s
 //! through a [`Kind`]. An [`Engine`] sees typed [`Order`]s and knows nothing of Kubernetes.
 
+mod command;
 mod kind;
 mod order;
 mod report;
@@ -11,6 +12,7 @@ mod supervise;
 
 use std::path::PathBuf;
 
+pub use command::{Command, Request};
 pub use kind::{Declared, Kind, KindOf};
 pub use order::{Input, Order, Resource, ResourceId};
 pub use report::{Report, Safety, paced};
@@ -49,6 +51,14 @@ pub trait Engine: 'static {
 
     /// Waits for the lease, does the work that is there, and returns.
     fn once(
+        order: Order<Self::Spec>,
+        host: Host,
+        shutdown: CancellationToken,
+    ) -> impl Future<Output = Vec<Finding>> + Send;
+
+    /// Runs a one-off command, beside a running worker or without one.
+    fn command(
+        command: Command,
         order: Order<Self::Spec>,
         host: Host,
         shutdown: CancellationToken,

@@ -31,6 +31,8 @@ pub struct Resource {
     pub generation: i64,
     /// Its annotations under `weir.dev/`.
     pub annotations: BTreeMap<String, String>,
+    /// The id of the last command that its status answers.
+    pub answered: Option<String>,
     /// The spec as JSON.
     pub spec: Value,
 }

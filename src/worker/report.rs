@@ -10,7 +10,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::api::{Notice, Problem, Reason, Role};
+use crate::api::{Answer, Notice, Problem, Reason, Role};
 
 /// The least time between two reports, so that a burst of changes costs one write.
 const VERDICT_GAP: Duration = Duration::from_millis(250);
@@ -35,6 +35,8 @@ pub struct Report {
     pub handled_sync: Option<String>,
     /// The last thing that it found wrong and put right.
     pub notice: Option<Notice>,
+    /// What came of the last command that it ran. Engines leave this unset.
+    pub answer: Option<Answer>,
     /// The kind's own status fields.
     pub detail: Map<String, Value>,
 }

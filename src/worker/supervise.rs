@@ -1,14 +1,47 @@
-//! Runs an engine for as long as its spec can be decoded and is not suspended.
+//! Runs an engine for as long as its spec can be decoded and is not suspended, and commands
+//! beside it.
 
 use std::pin::pin;
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Engine, Host, Input, Order, Report};
+use super::{Engine, Host, Input, Order, Report, command::answer_requests};
 use crate::api::{Problem, Reason, Spec};
 
 pub(super) async fn supervise<E: Engine>(
+    inputs: watch::Receiver<Input>,
+    host: Host,
+    reports: watch::Sender<Report>,
+    shutdown: CancellationToken,
+) {
+    let (own, mut own_seen) = watch::channel(Report::starting(inputs.borrow().resource.generation));
+    let (answers, mut answers_seen) = watch::channel(None);
+    let commands = answer_requests::<E>(
+        inputs.clone(),
+        host.clone(),
+        own.subscribe(),
+        answers,
+        shutdown.clone(),
+    );
+    let merge = async {
+        loop {
+            let answer = answers_seen.borrow_and_update().clone();
+            reports.send_replace(Report { answer, ..own_seen.borrow_and_update().clone() });
+            tokio::select! {
+                Ok(()) = own_seen.changed() => {}
+                Ok(()) = answers_seen.changed() => {}
+                else => std::future::pending().await,
+            }
+        }
+    };
+    tokio::select! {
+        _ = futures::future::join(run_unless_suspended::<E>(inputs, host, own, shutdown), commands) => {}
+        () = merge => {}
+    }
+}
+
+async fn run_unless_suspended<E: Engine>(
     mut inputs: watch::Receiver<Input>,
     host: Host,
     reports: watch::Sender<Report>,

@@ -29,15 +29,19 @@ impl Indexes<'_> {
 
     /// Makes the reverse entry of each of `members` agree with the live set.
     pub async fn reconcile(&self, members: &[&[u8]]) -> Result<(), Problem> {
-        let set = self.keys.set.as_bytes();
-        let live: Vec<bool> =
-            self.redis().query(set, cmd("SMISMEMBER").arg(set).arg(members)).await?;
+        let live = self.are_live(members).await?;
         for (direction, wanted) in [(Direction::Out, false), (Direction::In, true)] {
             let those = members.iter().zip(&live).filter(|(_, live)| **live == wanted);
             let those: Vec<_> = those.map(|(member, _)| *member).collect();
             self.write_reverse(&MEND, direction, &those).await?;
         }
         Ok(())
+    }
+
+    /// Whether each of `members` is in the live set.
+    pub async fn are_live(&self, members: &[&[u8]]) -> Result<Vec<bool>, Problem> {
+        let set = self.keys.set.as_bytes();
+        self.redis().query(set, cmd("SMISMEMBER").arg(set).arg(members)).await
     }
 
     pub(super) async fn discard_staged(&self) -> Result<(), Problem> {

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use super::fleet::Observed;
 use crate::{
     api::{
-        Condition, ConditionType, Notice, Problem, Reason, Role, Severity, Status, Truth,
+        Answer, Condition, ConditionType, Notice, Problem, Reason, Role, Severity, Status, Truth,
         WorkerStatus,
     },
     worker::{Report, Safety},
@@ -63,6 +63,7 @@ pub(super) fn judge(
         workers: observed.workers.iter().filter_map(worker_status).collect(),
         last_handled_sync: handled_sync.or_else(|| previous.last_handled_sync.clone()),
         last_notice: latest_notice(observed, previous),
+        last_answer: latest_answer(observed, previous),
     };
     let detail = active.map(|report| report.detail.clone()).unwrap_or_default();
     Verdict { status, detail, stalls_in }
@@ -127,6 +128,13 @@ fn worker_status((pod, report): &(String, Option<Report>)) -> Option<WorkerStatu
 fn latest_notice(observed: &Observed, previous: &Status) -> Option<Notice> {
     let reported = reports(observed).filter_map(|report| report.notice.as_ref());
     previous.last_notice.iter().chain(reported).max_by_key(|notice| notice.time.0).cloned()
+}
+
+/// A worker drops its answer when a new command comes, so any that is reported is the latest.
+fn latest_answer(observed: &Observed, previous: &Status) -> Option<Answer> {
+    reports(observed)
+        .find_map(|report| report.answer.clone())
+        .or_else(|| previous.last_answer.clone())
 }
 
 /// Makes conditions, and keeps the time of each one that has not changed.
