@@ -4,6 +4,7 @@
 mod support;
 
 mod chart;
+mod cohort_sources;
 mod demo;
 mod harness;
 mod pods;
