@@ -7,8 +7,8 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use object_store::{
     GetOptions, ObjectStore, RetryConfig, StaticCredentialProvider,
-    aws::AmazonS3Builder,
-    azure::MicrosoftAzureBuilder,
+    aws::{AmazonS3Builder, AwsCredential},
+    azure::{AzureCredential, MicrosoftAzureBuilder},
     gcp::{GcpCredential, GoogleCloudStorageBuilder},
     path::Path,
 };
@@ -156,12 +156,17 @@ impl Settings {
     fn build(&self, transport: Transport) -> object_store::Result<Arc<dyn ObjectStore>> {
         // The three builders have the same methods, and no trait in common.
         macro_rules! configured {
-            ($builder:expr) => {{
+            ($builder:expr, $blank:expr) => {{
                 // The engine retries, with a status that says so.
                 let mut builder = $builder
                     .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
                     .with_http_connector(transport)
                     .with_skip_signature(self.credentials.is_empty());
+                if self.credentials.is_empty() {
+                    // Never sent. Without it, a builder looks for the machine's own credentials.
+                    builder =
+                        builder.with_credentials(Arc::new(StaticCredentialProvider::new($blank)));
+                }
                 for (key, value) in &self.credentials {
                     builder = builder.with_config(key.to_lowercase().parse()?, value.expose());
                 }
@@ -171,7 +176,8 @@ impl Settings {
         let endpoint = self.spec.endpoint.as_deref().map(|url| url.trim_end_matches('/'));
         Ok(match self.provider {
             Provider::S3 => {
-                let mut builder = configured!(AmazonS3Builder::new())
+                let blank = AwsCredential { key_id: "".into(), secret_key: "".into(), token: None };
+                let mut builder = configured!(AmazonS3Builder::new(), blank)
                     .with_bucket_name(&self.bucket)
                     .with_region(self.spec.region.as_deref().unwrap_or("us-east-1"));
                 if let Some(endpoint) = endpoint {
@@ -180,23 +186,20 @@ impl Settings {
                 Arc::new(builder.build()?)
             }
             Provider::Google => {
-                let mut builder =
-                    configured!(GoogleCloudStorageBuilder::new()).with_bucket_name(&self.bucket);
+                let blank = GcpCredential { bearer: "".into() };
+                let mut builder = configured!(GoogleCloudStorageBuilder::new(), blank)
+                    .with_bucket_name(&self.bucket);
                 if let Some(endpoint) = endpoint {
                     builder = builder.with_base_url(endpoint);
-                }
-                if self.credentials.is_empty() {
-                    // Without this, the builder reads the default credentials in the home folder.
-                    let none = GcpCredential { bearer: String::new() };
-                    builder =
-                        builder.with_credentials(Arc::new(StaticCredentialProvider::new(none)));
                 }
                 Arc::new(builder.build()?)
             }
             Provider::Azure => {
+                let blank = AzureCredential::SASToken(Vec::new());
                 // The builder insists on an account, though only signatures use it beside an endpoint.
-                let mut builder = configured!(MicrosoftAzureBuilder::new().with_account("public"))
-                    .with_container_name(&self.bucket);
+                let mut builder =
+                    configured!(MicrosoftAzureBuilder::new().with_account("public"), blank)
+                        .with_container_name(&self.bucket);
                 if let Some(endpoint) = endpoint {
                     builder = builder.with_endpoint(endpoint.to_owned()).with_allow_http(true);
                 }
