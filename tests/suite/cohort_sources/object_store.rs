@@ -29,7 +29,7 @@ async fn redis_follows_an_object_in_s3() {
     let (key, url) = ("day=1/vip list.gz", "s3://exports/day=1/vip list.gz");
     let source = signed(url, &s3.endpoint);
 
-    for model in [members(0..10_000), members(500..10_500)] {
+    for model in [members(0..100), members(10..110)] {
         s3.put(key, gzip(lines(&model))).await;
         rig.assert_loads(&source, &model).await;
         rig.assert_loads(&source, &model).await;

@@ -13,12 +13,14 @@ use super::rig::PLANTED;
 use crate::support::{Port, Process, eventually, tethered, tool};
 
 pub const ACCESS_KEY: &str = "weir";
+/// Each has an HTTP port and a gRPC port.
+const PARTS: [&str; 4] = ["s3", "master", "volume", "filer"];
 
 pub struct S3 {
     pub endpoint: String,
     client: AmazonS3,
     _process: Process,
-    _ports: [Port; 8],
+    ports: [Port; 8],
     _folder: TempDir,
 }
 
@@ -40,7 +42,7 @@ impl S3 {
         ]);
         command.args(["-master.volumeSizeLimitMB=16", "-volume.max=32", "-volume.minFreeSpace=0"]);
         let ports = [(); 8].map(|()| Port::reserve());
-        for (part, pair) in ["s3", "master", "volume", "filer"].iter().zip(ports.chunks(2)) {
+        for (part, pair) in PARTS.iter().zip(ports.chunks(2)) {
             command.arg(format!("-{part}.port={}", pair[0].number()));
             command.arg(format!("-{part}.port.grpc={}", pair[1].number()));
         }
@@ -56,7 +58,7 @@ impl S3 {
             .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
             .build()
             .unwrap();
-        Self { endpoint, client, _process, _ports: ports, _folder: folder }
+        Self { endpoint, client, _process, ports, _folder: folder }
     }
 
     /// Stores an object, as soon as the server is up. The first one creates the bucket.
@@ -66,5 +68,15 @@ impl S3 {
             stored.map_err(|error| error.to_string())
         })
         .await;
+    }
+}
+
+impl Drop for S3 {
+    /// SeaweedFS leaves a socket in `/tmp` for each gRPC port, and has no option to move them.
+    fn drop(&mut self) {
+        for (part, pair) in PARTS.iter().zip(self.ports.chunks(2)) {
+            let _ =
+                fs::remove_file(format!("/tmp/seaweedfs-{part}-grpc-{}.sock", pair[1].number()));
+        }
     }
 }
