@@ -179,7 +179,8 @@ load_pause() {
 up() {
   mkdir "$dir/cni" "$dir/log"
   (cd "$dir" && write_config)
-  setpriv --pdeathsig KILL unshare --net --mount --pid --mount-proc --kill-child \
+  # In a session of its own, so that after Ctrl-C containerd is still there to list its containers.
+  setsid setpriv --pdeathsig KILL unshare --net --mount --pid --mount-proc --kill-child \
     "$self" boot </dev/null >"$dir/log/boot" 2>&1 &
   namespaces=$!
   wait_for test -S "$dir/containerd.sock"
