@@ -218,6 +218,12 @@ spec:
                       - fieldPath: .url
                         message: start url with http:// or https://
                         rule: "!has(self.url) || self.url.startsWith('http://') || self.url.startsWith('https://')"
+                      - fieldPath: .column
+                        message: name the column that holds the members
+                        rule: self.format != 'CSV' || has(self.column)
+                      - fieldPath: .column
+                        message: "Lines has no columns: set format to CSV or JSONLines, or remove column"
+                        rule: self.format != 'Lines' || !has(self.column)
                       - fieldPath: .bearerTokenSecretRef
                         message: use a bearer token or a username and password, not both
                         rule: "!has(self.bearerTokenSecretRef) || !(has(self.username) || has(self.passwordSecretRef))"

@@ -2,23 +2,31 @@
 
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, transform::Transform};
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Endpoint, SecretKeyRef, SecretRef, Tls, rules::rule};
 
 /// How an export is laid out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(
-    transform = rule("self.format != 'CSV' || has(self.column)", "name the column that holds the members").at("column"),
-    transform = rule("self.format != 'Lines' || !has(self.column)", "Lines has no columns: set format to CSV or JSONLines, or remove column").at("column"),
-)]
 pub struct Layout {
     /// Lines, CSV or JSONLines. Any of them may be compressed with gzip or zstd.
     pub format: Format,
     /// The CSV column or the JSON field that holds the members.
     #[schemars(length(min = 1, max = 256))]
     pub column: Option<String>,
+}
+
+impl Layout {
+    /// Each source applies these itself: of several flattened types, only the first keeps its rules.
+    fn rules(schema: &mut Schema) {
+        let needed = "name the column that holds the members";
+        let unwanted = "Lines has no columns: set format to CSV or JSONLines, or remove column";
+        rule("self.format != 'CSV' || has(self.column)", needed).at("column").transform(schema);
+        rule("self.format != 'Lines' || !has(self.column)", unwanted)
+            .at("column")
+            .transform(schema);
+    }
 }
 
 /// The syntax of an export.
@@ -36,6 +44,7 @@ pub enum Format {
 #[serde(rename_all = "camelCase")]
 #[schemars(
     transform = Endpoint::schemes(["http", "https"]),
+    transform = Layout::rules,
     transform = rule(
         "!has(self.bearerTokenSecretRef) || !(has(self.username) || has(self.passwordSecretRef))",
         "use a bearer token or a username and password, not both",
@@ -71,6 +80,7 @@ pub struct PostgresSource {
 /// An export in S3, Google Cloud Storage or Azure Blob Storage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = Layout::rules)]
 pub struct ObjectStoreSource {
     /// `s3://BUCKET/KEY`, `gs://BUCKET/KEY` or `az://CONTAINER/KEY`.
     #[schemars(length(max = 1200), transform = rule(
@@ -128,6 +138,7 @@ pub enum AmplitudeRegion {
 
 /// A local file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = Layout::rules)]
 pub struct FileSource {
     /// The file. A relative path starts at the manifest's folder.
     #[schemars(length(min = 1, max = 4096))]
