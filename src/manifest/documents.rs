@@ -108,8 +108,13 @@ fn parse(text: &str) -> Result<Vec<Value>, String> {
     if let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect() {
         return Ok(values);
     }
-    // kubectl reads YAML 1.1, where `no` is false and 010 is 8. A snippet could show a Secret.
-    let options = serde_saphyr::options! { with_snippet: false, legacy_octal_numbers: true };
+    // As kubectl reads it: `no` is false, 010 is 8, and a repeated key replaces the earlier one.
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        // A snippet could show a Secret.
+        with_snippet: false,
+    };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| describe(&error))
 }
 
@@ -119,7 +124,7 @@ fn describe(error: &serde_saphyr::Error) -> String {
     let cause = match error {
         // A character that it did not expect follows in backticks.
         Error::ExternalMessage { msg, .. } => msg.split('`').next().unwrap_or_default(),
-        Error::DuplicateMappingKey { .. } => "this key appears twice",
+        Error::NonFiniteFloat { .. } => "this reads as a number out of range: put it in quotes",
         Error::UnknownAnchor { .. } => "no such anchor: put a value that starts with * in quotes",
         Error::Budget { .. } => "it is too large or too deeply nested",
         _ => "check the indentation, and put the value in quotes",

@@ -7,4 +7,6 @@ mod chart;
 mod cohort_sources;
 mod demo;
 mod harness;
+mod manifests;
+mod operator;
 mod pods;

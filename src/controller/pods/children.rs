@@ -18,11 +18,7 @@ use kube::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{
-    build::Owner,
-    drift::{self, Wanted},
-    wake_owner,
-};
+use super::{build::Owner, drift::Wanted, wake_owner};
 use crate::{
     api::{Problem, Reason, WorkerReport},
     controller::{
@@ -135,7 +131,7 @@ impl Children {
     fn is_right(&self, key: &(String, Child), wanted: &Wanted, live: &DynamicObject) -> bool {
         match self.settled.lock().get(key) {
             Some(settled) => *settled == state(wanted, live),
-            None => drift::covers(&json!(live), &json!(wanted.object)),
+            None => wanted.is_met_by(live),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A child as Weir wants it, and which parts of the live one belong to others.
 
 use kube::{ResourceExt, api::DynamicObject, core::ApiResource};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::build::Owner;
 
@@ -23,6 +23,12 @@ impl Wanted {
         object.metadata.owner_references = Some(vec![owner.reference()]);
         object.annotations_mut().insert(DIGEST_ANNOTATION.into(), digest.clone());
         Self { object, digest }
+    }
+
+    /// Whether `live` has everything that is wanted of it.
+    pub(super) fn is_met_by(&self, live: &DynamicObject) -> bool {
+        let parts = |it: &DynamicObject| json!([it.labels(), it.annotations(), it.data]);
+        covers(&parts(live), &parts(&self.object))
     }
 
     /// The update that puts `live` right. It keeps others' labels and annotations, such as the one
@@ -51,7 +57,7 @@ impl Wanted {
 }
 
 /// Whether `live` holds all of `wanted`. The API server adds defaults, and drops what is empty.
-pub(super) fn covers(live: &Value, wanted: &Value) -> bool {
+fn covers(live: &Value, wanted: &Value) -> bool {
     match wanted {
         Value::Null => true,
         Value::Object(fields) => fields.iter().all(|(name, field)| covers(&live[name], field)),

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ResourceRequirements, Toleration};
 use serde::Serialize;
 
 use crate::{
-    api::Size,
+    api::{ScratchSpace, Size},
     worker::{Declared, Kind, Resource},
 };
 
@@ -32,8 +32,7 @@ impl PodShape {
     /// The shape that a spec asks for.
     pub fn of(declared: &Declared) -> Self {
         let workers = declared.common.workers.clone().unwrap_or_default();
-        let claim =
-            |scratch: crate::api::ScratchSpace| Some((scratch.storage_class_name?, scratch.size));
+        let claim = |scratch: ScratchSpace| Some((scratch.storage_class_name?, scratch.size));
         Self {
             secret_names: declared.secret_names.clone(),
             resources: workers.resources.filter(|resources| *resources != Default::default()),
@@ -59,11 +58,12 @@ pub(super) struct Gate<'a> {
     fitting: Option<(Resource, BTreeSet<String>)>,
     /// The latest generation, if it stops work. Any pod can run that.
     halting: Option<(Resource, BTreeSet<String>)>,
+    ignored: Option<i64>,
 }
 
 impl<'a> Gate<'a> {
     pub(super) fn new(kind: &'a dyn Kind, shape: &'a str) -> Self {
-        Self { kind, shape, fitting: None, halting: None }
+        Self { kind, shape, fitting: None, halting: None, ignored: None }
     }
 
     pub(super) fn admit(&mut self, resource: Resource) {
@@ -73,7 +73,9 @@ impl<'a> Gate<'a> {
                 self.fitting = Some((resource, declared.secret_names));
             }
             Ok(declared) if !declared.common.suspend => {
-                tracing::info!("generation {} needs another pod", resource.generation);
+                if self.ignored.replace(resource.generation) != Some(resource.generation) {
+                    tracing::info!("generation {} needs another pod", resource.generation);
+                }
             }
             _ => self.halting = Some((resource, BTreeSet::new())),
         }
