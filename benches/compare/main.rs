@@ -1,0 +1,29 @@
+//! Times Weir beside its baselines on real servers. `dev/bench` installs those and runs this.
+//!
+//! Arguments pick the groups whose names contain them. `WEIR_BENCH_SCALE` multiplies the large sizes.
+
+#[path = "../../tests/suite/support/mod.rs"]
+mod support;
+
+mod cohort;
+mod measure;
+mod table;
+
+use table::Table;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[tokio::main]
+async fn main() {
+    let filters: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let mut table = Table::new(filters);
+    cohort::run(&mut table).await;
+    table.finish();
+}
+
+/// `count`, times `WEIR_BENCH_SCALE`.
+fn scaled(count: u64) -> u64 {
+    let scale = std::env::var("WEIR_BENCH_SCALE").map_or(1.0, |scale| scale.parse().unwrap());
+    (count as f64 * scale) as u64
+}

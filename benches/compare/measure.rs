@@ -1,0 +1,89 @@
+//! Timing a `weir` process, and what a bystander on the same Redis goes through.
+
+use std::{
+    ffi::OsStr,
+    io::{Read, Write},
+    net::TcpStream,
+    process::Stdio,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use crate::support::tethered;
+
+/// What one run of `weir` cost, from its start to its exit.
+pub struct Cost {
+    pub time: Duration,
+    pub peak_rss: u64,
+}
+
+/// Runs `weir` to its end, which must be a success.
+pub async fn weir(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Cost {
+    let mut command = tokio::process::Command::from(tethered(env!("CARGO_BIN_EXE_weir")));
+    command.args(args).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    let started = Instant::now();
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    let (pid, mut peak_rss) = (child.id().unwrap(), 0);
+    loop {
+        if let Ok(status) = tokio::time::timeout(Duration::from_millis(5), child.wait()).await {
+            assert!(status.unwrap().success(), "weir failed");
+            return Cost { time: started.elapsed(), peak_rss };
+        }
+        peak_rss = peak_rss.max(peak_rss_of(pid).unwrap_or(0));
+    }
+}
+
+/// The most memory that process `pid` has had resident.
+pub fn peak_rss_of(pid: u32) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.trim().trim_end_matches(" kB").parse::<u64>().ok()? << 10)
+}
+
+pub async fn timed(work: impl Future<Output = ()>) -> Duration {
+    let started = Instant::now();
+    work.await;
+    started.elapsed()
+}
+
+/// A client that is due to send a small read every 5 ms. A wait counts from when the read was due, so
+/// a stall counts for every read that it delays.
+pub struct Bystander {
+    stop: Arc<AtomicBool>,
+    waits: JoinHandle<Vec<Duration>>,
+}
+
+impl Bystander {
+    pub fn start(port: u16) -> Self {
+        let stop = Arc::new(AtomicBool::new(false));
+        let stopped = stop.clone();
+        let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        stream.set_nodelay(true).unwrap();
+        let waits = thread::spawn(move || {
+            let (mut due, mut waits) = (Instant::now(), Vec::new());
+            while !stopped.load(Relaxed) || due < Instant::now() {
+                thread::sleep(due.saturating_duration_since(Instant::now()));
+                stream.write_all(b"SISMEMBER bystander x\r\n").unwrap();
+                stream.read_exact(&mut [0; 4]).unwrap();
+                waits.push(due.elapsed());
+                due += Duration::from_millis(5);
+            }
+            waits
+        });
+        Self { stop, waits }
+    }
+
+    pub fn p99(self) -> Duration {
+        self.stop.store(true, Relaxed);
+        p99(self.waits.join().unwrap())
+    }
+}
+
+pub fn p99(mut waits: Vec<Duration>) -> Duration {
+    waits.sort();
+    waits[(waits.len() - 1) * 99 / 100]
+}
