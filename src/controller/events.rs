@@ -88,7 +88,14 @@ impl Transition<'_> {
             ..Default::default()
         };
         let api = Api::namespaced(client.clone(), namespace);
-        let created = api.create(&PostParams::default(), &event).await;
-        created.map(drop).map_err(|error| Setback::of_request("create an Event", error))
+        match api.create(&PostParams::default(), &event).await {
+            // A namespace that is being deleted takes nothing new, and nobody would read it.
+            Err(kube::Error::Api(status)) if status.message.contains("is being terminated") => {
+                Ok(())
+            }
+            created => {
+                created.map(drop).map_err(|error| Setback::of_request("create an Event", error))
+            }
+        }
     }
 }

@@ -58,10 +58,16 @@ impl Secrets {
 
     /// The value of a key that must exist.
     pub fn required(&self, name: &str, key: &str) -> Result<Secret, Problem> {
-        self.optional(name, key)?.ok_or_else(|| {
-            let message = format!("Secret {name:?} has no key {key:?}. Add that key to it.");
-            Problem::new(Reason::SecretMissing, message)
-        })
+        if self.0.contains_key(name) {
+            return self.optional(name, key)?.ok_or_else(|| {
+                let message = format!("Secret {name:?} has no key {key:?}. Add that key to it.");
+                Problem::new(Reason::SecretMissing, message)
+            });
+        }
+        let message = format!(
+            "Secret {name:?} does not exist or is empty. Create it in the resource's namespace, with the key {key:?}."
+        );
+        Err(Problem::new(Reason::SecretMissing, message))
     }
 
     /// The value of a key that may be absent, in a Secret that must exist.

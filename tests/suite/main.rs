@@ -4,9 +4,11 @@
 mod support;
 
 mod chart;
+mod cohort;
 mod cohort_sources;
 mod demo;
 mod harness;
 mod manifests;
 mod operator;
 mod pods;
+mod redis_topologies;

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod data;
+mod sources;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -12,7 +13,7 @@ use tempfile::TempDir;
 use crate::{
     measure::{self, Bystander, Cost, timed},
     scaled,
-    support::{Redis, ensure, eventually},
+    support::{Keyspace, Redis, RedisCluster, ensure, eventually},
     table::{
         Figure::{Bytes, Time},
         Row, Table,
@@ -34,6 +35,10 @@ pub async fn run(table: &mut Table) {
     }
     if table.wants("cohort/variants") {
         variants(table, Version(0..scaled(2_000_000))).await;
+        cluster(table, Version(0..scaled(2_000_000))).await;
+    }
+    if table.wants("cohort/sources") {
+        sources::run(table, Version(0..scaled(2_000_000))).await;
     }
 }
 
@@ -41,13 +46,15 @@ pub async fn run(table: &mut Table) {
 struct Setup {
     folder: TempDir,
     spec: Value,
+    /// The data of the Secret `keys`.
+    secrets: Value,
 }
 
 impl Setup {
     fn new(redis: &Redis) -> Self {
         let cohorts = [json!({"id": COHORT, "file": {"path": "export", "format": "Lines"}})];
         let spec = json!({"redis": {"url": redis.url()}, "cohorts": cohorts});
-        Self { folder: TempDir::new().unwrap(), spec }
+        Self { folder: TempDir::new().unwrap(), spec, secrets: json!({}) }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -64,9 +71,10 @@ impl Setup {
 
     async fn weir(&self) -> Cost {
         let manifest = json!({"apiVersion": "weir.dev/v1alpha1", "kind": "CohortSync", "metadata": {"name": NAME}, "spec": self.spec});
-        std::fs::write(self.path("manifest.json"), manifest.to_string()).unwrap();
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "stringData": self.secrets});
+        std::fs::write(self.path("manifest.yaml"), format!("{manifest}\n---\n{secret}")).unwrap();
         let [manifest, state] =
-            ["manifest.json", "state"].map(|name| self.path(name).display().to_string());
+            ["manifest.yaml", "state"].map(|name| self.path(name).display().to_string());
         measure::weir(["run", "--once", "-f", &manifest, "--state-dir", &state]).await
     }
 
@@ -223,6 +231,26 @@ async fn variants(table: &mut Table, first: Version) {
         table.add(
             Row::new(format!("{size} members, {case}"), Time(cost.time))
                 .beside("baseline", Time(baseline)),
+        );
+    }
+}
+
+async fn cluster(table: &mut Table, first: Version) {
+    let (size, alone) = (first.len(), three_ways(first.clone()).await);
+    let cluster = RedisCluster::start().await;
+    let mut setup = Setup::new(cluster.master(0));
+    setup.spec["redis"]["mode"] = json!("Cluster");
+    for ((case, churn), alone) in [("first load", 0), ("warm", 1), ("cold", 2)].iter().zip(alone) {
+        if *case == "cold" {
+            setup.forget_snapshots();
+        }
+        setup.offer(&first.churned(*churn));
+        let time = setup.weir().await.time;
+        let set = format!("{NAME}:cohort:{COHORT}");
+        assert_eq!(cluster.master_of(&set).query::<u64>(&["SCARD", &set]).await, size);
+        table.add(
+            Row::new(format!("{size} members on a Cluster of three, {case}"), Time(time))
+                .beside("Weir on one server", Time(alone.time)),
         );
     }
 }

@@ -5,10 +5,25 @@ use redis::{ErrorKind, RedisError, ServerErrorKind as Server};
 use super::Address;
 use crate::api::{Problem, Reason};
 
-pub(super) fn explain(address: &Address, error: &RedisError) -> Problem {
+/// How far a connection got. A server that expects the other scheme, or a client certificate, may
+/// hang up or stay silent with no word of why, so that is suspected until its first reply.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Contact {
+    FirstInTheClear,
+    FirstOverTls,
+    Answered,
+}
+
+pub(super) fn explain(address: &Address, contact: Contact, error: &RedisError) -> Problem {
     let detail = error.detail().map_or_else(|| error.to_string(), str::to_owned);
     // A script's error ends with its hash and line, which help nobody.
-    let detail = detail.split(" script: ").next().unwrap_or_default().trim_end_matches('.');
+    let detail = match detail.rsplit_once(" script: ") {
+        Some((cause, place)) if place.contains("@user_script") => cause,
+        _ => &detail,
+    };
+    let detail = detail.trim_end_matches('.');
+    let says = |words: &[&str]| words.iter().any(|word| detail.contains(word));
+    let hung_up = error.is_connection_dropped() && !error.is_connection_refusal();
     let about_tls = ["certificate", "tls", "alert", "corrupt message", "private key"]
         .iter()
         .any(|word| error.to_string().to_lowercase().contains(word));
@@ -31,10 +46,20 @@ pub(super) fn explain(address: &Address, error: &RedisError) -> Problem {
             Reason::KeyConflict,
             format!("has a key of the wrong type ({detail}). Delete or rename that key"),
         ),
-        (ErrorKind::Server(Server::NoPerm), _) => forbidden(detail),
-        _ if detail.contains("ACL failure") || detail.contains("can't run this command") => {
-            forbidden(detail)
+        (_, code)
+            if code == "NOPERM"
+                || says(&["ACL failure", "no permissions", "user executing the script"]) =>
+        {
+            let fix = match says(&["access"]) {
+                true => "Grant the user ~weir:* and a pattern for each of the resource's keys",
+                false => "Grant it to the user",
+            };
+            (Reason::RedisForbidden, format!("refused a command ({detail}). {fix} with ACL SETUSER"))
         }
+        _ if says(&["DB index", "SELECT is not allowed"]) => (
+            Reason::RedisUnsupported,
+            format!("has no such database ({detail}). Correct the number that ends redis.url"),
+        ),
         (ErrorKind::Server(Server::ReadOnly), _) => (
             Reason::RedisUnreachable,
             "is a replica. Unless a failover is under way, point redis.url at the master".into(),
@@ -53,6 +78,22 @@ pub(super) fn explain(address: &Address, error: &RedisError) -> Problem {
                 "failed the TLS handshake ({detail}). Check the Secret of redis.tls, and that the port speaks TLS"
             ),
         ),
+        _ if contact == Contact::FirstOverTls && hung_up => (
+            Reason::TlsFailed,
+            format!(
+                "hung up before its first reply ({detail}). Check that it runs, that the port speaks TLS, and that the Secret of redis.tls has a client certificate that it accepts"
+            ),
+        ),
+        _ if contact == Contact::FirstOverTls && error.is_timeout() => (
+            Reason::RedisUnreachable,
+            "did not answer. Check that it runs and that the network lets the worker through. If the port does not speak TLS, write redis:// in redis.url".into(),
+        ),
+        (kind, _) if contact == Contact::FirstInTheClear && (hung_up || kind == ErrorKind::Parse) => (
+            Reason::RedisUnreachable,
+            format!(
+                "gave no Redis reply ({detail}). Check that it runs. If the port speaks TLS, write rediss:// in redis.url"
+            ),
+        ),
         (ErrorKind::Io | ErrorKind::Parse, _) => (
             Reason::RedisUnreachable,
             format!(
@@ -62,11 +103,4 @@ pub(super) fn explain(address: &Address, error: &RedisError) -> Problem {
         (_, code) => (Reason::RedisFailed, format!("answered {code} {detail}. Check its log")),
     };
     Problem::new(reason, format!("Redis at {address} {cause}."))
-}
-
-fn forbidden(detail: &str) -> (Reason, String) {
-    (
-        Reason::RedisForbidden,
-        format!("refused a command ({detail}). Grant it to the user with ACL SETUSER"),
-    )
 }

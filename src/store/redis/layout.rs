@@ -1,8 +1,8 @@
 //! Finding the masters: the one server, the one that Sentinel names, or those of a Cluster.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use redis::{Value, cluster_routing::Slot, cmd, from_redis_value_ref};
+use redis::{Cmd, FromRedisValue, Value, cluster_routing::Slot, cmd, from_redis_value_ref};
 
 use super::{Address, Node, Redis, settings::Login};
 use crate::api::{Problem, Reason, RedisMode};
@@ -46,15 +46,24 @@ impl Redis {
     pub(super) async fn discover(&self, last: Option<&Layout>) -> Result<Layout, Problem> {
         let settings = &self.0.settings;
         let known = last.filter(|_| self.is_cluster()).map_or(&[][..], |layout| &layout.masters);
+        // Every command waits for this search, and a server that is down may cost a whole timeout.
+        let informant = self.0.informant.lock().clone();
+        let mut asked = HashSet::new();
         let mut first_problem = None;
-        for address in settings.seeds.iter().chain(known) {
+        for address in informant.iter().chain(&settings.seeds).chain(known) {
+            if !asked.insert(address) {
+                continue;
+            }
             let found = match settings.mode {
                 RedisMode::Standalone => Ok(Layout::single(address.clone())),
                 RedisMode::Sentinel => self.ask_sentinel(address).await.map(Layout::single),
                 RedisMode::Cluster => self.ask_cluster(address).await,
             };
             match found {
-                Ok(layout) => return Ok(layout),
+                Ok(layout) => {
+                    *self.0.informant.lock() = Some(address.clone());
+                    return Ok(layout);
+                }
                 Err(problem) => first_problem.get_or_insert(problem),
             };
         }
@@ -63,10 +72,7 @@ impl Redis {
 
     async fn ask_cluster(&self, address: &Address) -> Result<Layout, Problem> {
         let node = self.node(address).await?;
-        let listed: Vec<Vec<Value>> = node
-            .query(cmd("CLUSTER").arg("SLOTS"))
-            .await
-            .map_err(|problem| not_a("Cluster node", address, problem))?;
+        let listed: Vec<Vec<Value>> = self.ask(&node, cmd("CLUSTER").arg("SLOTS")).await?;
         let range = |range: &Vec<Value>| {
             let [first, last, Value::Array(master), ..] = &range[..] else { return None };
             let host: Option<String> = from_redis_value_ref(master.first()?).ok()?;
@@ -88,7 +94,8 @@ impl Redis {
         let settings = &self.0.settings;
         let list = async |login: &Login| {
             let sentinel = Node::connect(settings, address, login).await?;
-            sentinel.query::<Vec<HashMap<String, String>>>(cmd("SENTINEL").arg("MASTERS")).await
+            self.ask::<Vec<HashMap<String, String>>>(&sentinel, cmd("SENTINEL").arg("MASTERS"))
+                .await
         };
         let listed = match &settings.sentinel_login {
             Some(login) => list(login).await,
@@ -99,7 +106,7 @@ impl Redis {
                 listed => listed,
             },
         };
-        let masters = listed.map_err(|problem| not_a("Sentinel", address, problem))?;
+        let masters = listed.map_err(|problem| blame_sentinel_login(address, problem))?;
         let field = |master: &HashMap<String, String>, name: &str| {
             master.get(name).cloned().unwrap_or_default()
         };
@@ -116,16 +123,20 @@ impl Redis {
         };
         Ok(Address::new(&field(master, "ip"), field(master, "port").parse().unwrap_or(0)))
     }
+
+    /// Runs a command that only the kind of server in `redis.mode` knows.
+    async fn ask<T: FromRedisValue>(&self, node: &Node, command: &Cmd) -> Result<T, Problem> {
+        let reply = node.query(command).await;
+        if reply.as_ref().is_err_and(|problem| problem.reason == Reason::RedisFailed) {
+            self.check_mode(node, &node.query(&cmd("INFO")).await?)?;
+        }
+        reply
+    }
 }
 
-fn not_a(role: &str, address: &Address, problem: Problem) -> Problem {
+fn blame_sentinel_login(address: &Address, problem: Problem) -> Problem {
     match problem.reason {
-        Reason::RedisFailed => {
-            let message =
-                format!("Redis at {address} is not a {role}. Correct redis.mode or redis.url.");
-            Problem::new(Reason::RedisUnsupported, message)
-        }
-        Reason::RedisAuthFailed if role == "Sentinel" => {
+        Reason::RedisAuthFailed => {
             let message = format!(
                 "Sentinel at {address} refused the login. Set redis.sentinel.passwordSecretRef."
             );

@@ -41,13 +41,15 @@ struct Inner {
     layout: Mutex<Shared<Layout>>,
     /// The last layout found. Its masters can be asked for the next one when the seeds are down.
     last_layout: Mutex<Option<Arc<Layout>>>,
+    /// The server that gave the last layout. It is asked first for the next.
+    informant: Mutex<Option<Address>>,
 }
 
 impl Redis {
     /// A handle that has not connected yet.
     pub fn new(settings: RedisSettings) -> Self {
-        let (nodes, layout, last_layout) = Default::default();
-        Self(Arc::new(Inner { settings, nodes, layout, last_layout }))
+        let (nodes, layout, last_layout, informant) = Default::default();
+        Self(Arc::new(Inner { settings, nodes, layout, last_layout, informant }))
     }
 
     /// Whether keys in different slots may be on different servers.
@@ -91,8 +93,10 @@ impl Redis {
             nodes.entry(address.clone()).or_default().clone()
         };
         let settings = &self.0.settings;
-        let connect =
-            || async { Node::connect(settings, address, &settings.login).await.map(Arc::new) };
+        // Boxed, like the search below: these futures are big, and every command's would hold them.
+        let connect = || async {
+            Box::pin(Node::connect(settings, address, &settings.login)).await.map(Arc::new)
+        };
         cell.get_or_init(connect).await.clone()
     }
 
@@ -106,7 +110,7 @@ impl Redis {
         };
         let discover = || async {
             let last = self.0.last_layout.lock().clone();
-            let layout = Arc::new(self.discover(last.as_deref()).await?);
+            let layout = Arc::new(Box::pin(self.discover(last.as_deref())).await?);
             *self.0.last_layout.lock() = Some(layout.clone());
             Ok(layout)
         };

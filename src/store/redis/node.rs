@@ -12,7 +12,11 @@ use redis::{
 };
 use tokio::time::Instant;
 
-use super::{Address, RedisSettings, error::explain, settings::Login};
+use super::{
+    Address, RedisSettings,
+    error::{Contact, explain},
+    settings::Login,
+};
 use crate::api::Problem;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -25,6 +29,7 @@ pub struct Node {
     address: Address,
     connection: MultiplexedConnection,
     broken: AtomicBool,
+    contact: Mutex<Contact>,
     /// The server's time in milliseconds, and a local instant at which it had surely passed.
     clock: Mutex<Option<(u64, Instant)>>,
 }
@@ -44,8 +49,16 @@ impl Node {
                 .get_multiplexed_async_connection_with_config(&config)
                 .await
         };
-        let connection = connect.await.map_err(|error| explain(address, &error))?;
-        Ok(Self { address: address.clone(), connection, broken: false.into(), clock: None.into() })
+        let contact =
+            if settings.uses_tls() { Contact::FirstOverTls } else { Contact::FirstInTheClear };
+        let connection = connect.await.map_err(|error| explain(address, contact, &error))?;
+        Ok(Self {
+            address: address.clone(),
+            connection,
+            broken: false.into(),
+            contact: contact.into(),
+            clock: None.into(),
+        })
     }
 
     /// The server's address.
@@ -69,6 +82,7 @@ impl Node {
 
     pub(super) async fn send(&self, command: &Cmd) -> RedisResult<Value> {
         let reply = self.connection.clone().send_packed_command(command).await;
+        let reply = reply.inspect(|_| self.note_answer());
         reply.and_then(Value::extract_error).inspect_err(|error| self.note(error))
     }
 
@@ -79,7 +93,7 @@ impl Node {
         }
         let replies =
             self.connection.clone().send_packed_commands(commands, 0, commands.len()).await;
-        replies.inspect_err(|error| self.note(error))
+        replies.inspect(|_| self.note_answer()).inspect_err(|error| self.note(error))
     }
 
     pub(super) fn decode<T: FromRedisValue>(
@@ -92,7 +106,11 @@ impl Node {
     }
 
     pub(super) fn explain(&self, error: &RedisError) -> Problem {
-        explain(&self.address, error)
+        explain(&self.address, *self.contact.lock(), error)
+    }
+
+    fn note_answer(&self) {
+        *self.contact.lock() = Contact::Answered;
     }
 
     /// A name that led to a replica may lead to the new master on the next connection.

@@ -101,9 +101,13 @@ impl RedisSettings {
         })
     }
 
+    pub(super) fn uses_tls(&self) -> bool {
+        self.endpoint.url.scheme() == "rediss"
+    }
+
     pub(super) fn client(&self, address: &Address, login: &Login) -> RedisResult<Client> {
         let Address { host, port } = address.clone();
-        let secure = self.endpoint.url.scheme() == "rediss";
+        let secure = self.uses_tls();
         let address = match secure {
             true => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
             false => ConnectionAddr::Tcp(host, port),

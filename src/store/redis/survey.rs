@@ -48,15 +48,9 @@ impl Redis {
         };
         let version = text(&info, "redis_version");
         let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
-        let mode = text(&info, "redis_mode") + &text(&info, "server_mode");
-        if mode == "sentinel" {
-            return refuse(Reason::RedisUnsupported, "is a Sentinel. Set redis.mode to Sentinel");
-        }
-        if text(&info, "cluster_enabled") == "1" && self.0.settings.mode != RedisMode::Cluster {
-            return refuse(
-                Reason::RedisUnsupported,
-                "is a Cluster node. Set redis.mode to Cluster",
-            );
+        // In the other modes, finding the masters has checked it.
+        if self.0.settings.mode == RedisMode::Standalone {
+            self.check_mode(node, &info)?;
         }
         if major.is_some_and(|major| major < 7) {
             return refuse(
@@ -71,6 +65,25 @@ impl Redis {
             return refuse(Reason::RedisUnreachable, cause);
         }
         Ok(info)
+    }
+
+    /// Refuses a server of another kind than `redis.mode` says.
+    pub(super) fn check_mode(&self, node: &Node, info: &InfoDict) -> Result<(), Problem> {
+        // Valkey has another name for the field.
+        let mode = text(info, "redis_mode") + &text(info, "server_mode");
+        let (kind, mode) = match (mode.as_str(), text(info, "cluster_enabled").as_str()) {
+            ("sentinel", _) => ("a Sentinel", RedisMode::Sentinel),
+            ("cluster", _) | (_, "1") => ("a Cluster node", RedisMode::Cluster),
+            _ => ("a lone server", RedisMode::Standalone),
+        };
+        if mode == self.0.settings.mode {
+            return Ok(());
+        }
+        let message = format!(
+            "Redis at {} is {kind}. Set redis.mode to {mode:?}, or correct redis.url.",
+            node.address()
+        );
+        Err(Problem::new(Reason::RedisUnsupported, message))
     }
 
     /// Where the slots are, or None while one is moving. A scan of every master misses no key if this

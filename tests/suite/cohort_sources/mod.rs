@@ -6,7 +6,6 @@ mod failures;
 mod object_store;
 mod postgres;
 mod rig;
-mod s3_server;
 mod saved_forms;
 mod stopping;
 mod tls;

@@ -2,11 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    rig::{PLANTED, Rig, gzip},
-    s3_server::{ACCESS_KEY, S3},
-};
-use crate::support::{Export, lines, members};
+use super::rig::{PLANTED, Rig, gzip};
+use crate::support::{Export, S3, lines, members};
 
 fn signed(url: &str, endpoint: &str) -> Value {
     json!({"objectStore": {
@@ -23,9 +20,8 @@ fn object(body: &'static str) -> Export {
 #[tokio::test]
 async fn redis_follows_an_object_in_s3() {
     let (mut rig, s3) = tokio::join!(Rig::start(), S3::start());
-    let keys =
-        |secret: &str| json!({"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": secret});
-    rig.secret("keys", keys(PLANTED));
+    let keys = |secret: &str| json!({"AWS_ACCESS_KEY_ID": S3::ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": secret});
+    rig.secret("keys", keys(S3::SECRET_KEY));
     let (key, url) = ("day=1/vip list.gz", "s3://exports/day=1/vip list.gz");
     let source = signed(url, &s3.endpoint);
 
@@ -40,7 +36,7 @@ async fn redis_follows_an_object_in_s3() {
     rig.assert_fails(&signed("s3://exports/gone", &s3.endpoint), "SourceNotFound", "404").await;
     rig.secret("keys", keys(&format!("not-{PLANTED}")));
     rig.assert_fails(&source, "SourceAuthFailed", "403").await;
-    rig.secret("keys", json!({"AWS_ACCESS_KEY_ID": ACCESS_KEY}));
+    rig.secret("keys", json!({"AWS_ACCESS_KEY_ID": S3::ACCESS_KEY}));
     rig.assert_fails(&source, "SecretMissing", "AWS_SECRET_ACCESS_KEY").await;
 }
 

@@ -4,7 +4,7 @@ use std::{collections::HashSet, iter, time::Duration};
 
 use redis::aio::MultiplexedConnection;
 
-use super::{PATIENCE, Redis, ensure, eventually_within};
+use super::{Keyspace, PATIENCE, ensure, eventually_within};
 
 /// One page of the members whose reverse set holds a cohort. Pages come back as one string, since a
 /// debug build takes far longer to parse a million replies than Redis takes to make them.
@@ -24,7 +24,7 @@ pub fn lines(members: &[impl AsRef<str>]) -> String {
 
 /// The set `NAME:cohort:ID`, and the sets `NAME:member:MEMBER` that hold `ID`.
 pub struct Indexes<'a> {
-    redis: &'a Redis,
+    redis: &'a dyn Keyspace,
     cohort: String,
     set_key: String,
     reverse_prefix: String,
@@ -32,7 +32,7 @@ pub struct Indexes<'a> {
 
 impl<'a> Indexes<'a> {
     /// The indexes of `cohort` under the default key templates of the resource `name`.
-    pub fn new(redis: &'a Redis, name: &str, cohort: &str) -> Self {
+    pub fn new(redis: &'a dyn Keyspace, name: &str, cohort: &str) -> Self {
         Self::with_keys(
             redis,
             cohort,
@@ -41,7 +41,12 @@ impl<'a> Indexes<'a> {
         )
     }
 
-    pub fn with_keys(redis: &'a Redis, cohort: &str, set_key: &str, reverse_prefix: &str) -> Self {
+    pub fn with_keys(
+        redis: &'a dyn Keyspace,
+        cohort: &str,
+        set_key: &str,
+        reverse_prefix: &str,
+    ) -> Self {
         Self {
             redis,
             cohort: cohort.to_owned(),
@@ -52,7 +57,7 @@ impl<'a> Indexes<'a> {
 
     /// The size of the cohort's set.
     pub async fn count(&self) -> usize {
-        self.redis.query(&["SCARD", &self.set_key]).await
+        self.redis.master_of(&self.set_key).query(&["SCARD", &self.set_key]).await
     }
 
     /// Asserts that both indexes hold exactly `model` now.
@@ -77,11 +82,14 @@ impl<'a> Indexes<'a> {
 
     /// Says how either index differs from `model`.
     pub async fn compare(&self, model: &[impl AsRef<str>]) -> Result<(), String> {
-        let mut connection = self.redis.connect().await;
+        let mut connection = self.redis.master_of(&self.set_key).connect().await;
         let forward = read(&mut connection, FORWARD_PAGE, &[&self.set_key]).await;
         difference(&self.set_key, &forward, model)?;
-        let reverse =
-            read(&mut connection, REVERSE_PAGE, &[&self.reverse_prefix, &self.cohort]).await;
+        let mut reverse = Vec::new();
+        for master in self.redis.masters() {
+            let args = [self.reverse_prefix.as_str(), &self.cohort];
+            reverse.extend(read(&mut master.connect().await, REVERSE_PAGE, &args).await);
+        }
         difference(&format!("{} in {}*", self.cohort, self.reverse_prefix), &reverse, model)
     }
 }

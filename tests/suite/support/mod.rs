@@ -4,6 +4,8 @@
 #![allow(dead_code, unused_imports)]
 
 mod audit;
+mod certificates;
+mod cohort_sync;
 mod control_plane;
 mod eventually;
 mod exports;
@@ -15,12 +17,17 @@ mod port;
 mod postgres;
 mod process;
 mod redis;
+mod redis_cluster;
 mod redis_proxy;
+mod redis_sentinel;
+mod s3;
 mod tools;
 mod weir;
 
 pub use self::{
     audit::{ApiWrite, AuditLog},
+    certificates::Certificates,
+    cohort_sync::CohortSync,
     control_plane::ControlPlane,
     eventually::{PATIENCE, consistently, ensure, eventually, eventually_within},
     exports::{Export, Exports, Request},
@@ -30,8 +37,11 @@ pub use self::{
     port::Port,
     postgres::Postgres,
     process::{Finished, Process, Signal, tethered},
-    redis::{Redis, RedisOptions},
+    redis::{Keyspace, Redis, RedisOptions},
+    redis_cluster::RedisCluster,
     redis_proxy::{Caught, RedisCommand, RedisProxy, Trap, nth},
+    redis_sentinel::RedisSentinel,
+    s3::S3,
     tools::{repository, tool},
     weir::Weir,
 };

@@ -1,16 +1,27 @@
 //! A real Redis that a test can stop, crash, freeze and restart.
 
 use std::{
+    fs,
     net::{IpAddr, Ipv4Addr},
     time::Duration,
 };
 
 use redis::{
-    AsyncConnectionConfig, Client, FromRedisValue, RedisResult, aio::MultiplexedConnection,
+    AsyncConnectionConfig, Client, FromRedisValue, InfoDict, RedisResult,
+    aio::MultiplexedConnection,
 };
 use tempfile::TempDir;
 
-use super::{PATIENCE, Port, Process, eventually, process::tethered, tool};
+use super::{Certificates, PATIENCE, Port, Process, ensure, eventually, process::tethered, tool};
+
+/// Where keys are: on one server, behind Sentinel, or in a Cluster.
+pub trait Keyspace: Sync {
+    fn masters(&self) -> Vec<&Redis>;
+
+    fn master_of(&self, _key: &str) -> &Redis {
+        self.masters()[0]
+    }
+}
 
 /// How to start a [`Redis`]. By default it is on loopback, has no password and saves nothing.
 #[derive(Clone)]
@@ -18,6 +29,8 @@ pub struct RedisOptions {
     address: IpAddr,
     password: Option<String>,
     args: Vec<String>,
+    config: String,
+    tls: bool,
 }
 
 impl RedisOptions {
@@ -37,10 +50,36 @@ impl RedisOptions {
         self
     }
 
-    pub async fn start(self) -> Redis {
+    /// The text of a configuration file, which the server may rewrite.
+    pub fn config(mut self, text: &str) -> Self {
+        self.config = text.to_owned();
+        self
+    }
+
+    /// Also listens on a TLS port, which asks for a client certificate. Servers talk to each other
+    /// on that port, and the test's own connections stay on the plain one.
+    pub fn tls(mut self, certificates: &Certificates) -> Self {
+        self.tls = true;
+        let files = [
+            ("--tls-ca-cert-file", "ca.crt"),
+            ("--tls-cert-file", "server.crt"),
+            ("--tls-key-file", "server.key"),
+        ];
+        self.args(files.iter().flat_map(|(flag, name)| {
+            [flag.to_string(), certificates.path(name).display().to_string()]
+        }))
+        .args(["--tls-replication", "yes", "--tls-cluster", "yes"])
+    }
+
+    pub async fn start(mut self) -> Redis {
         let (port, data) = (Port::reserve(), TempDir::new().unwrap());
+        fs::write(data.path().join("redis.conf"), &self.config).unwrap();
+        let tls_port = self.tls.then(Port::reserve);
+        if let Some(port) = &tls_port {
+            self = self.args(["--tls-port", &port.number().to_string()]);
+        }
         let process = self.spawn(&port, &data);
-        let mut redis = Redis { process, options: self, port, data };
+        let mut redis = Redis { process, options: self, port, tls_port, data };
         redis.wait_until_ready().await;
         redis
     }
@@ -49,6 +88,7 @@ impl RedisOptions {
         let mut command = tethered(tool("redis-server"));
         command
             .current_dir(data.path())
+            .arg("redis.conf")
             .args(["--bind", &self.address.to_string(), "--port", &port.number().to_string()])
             .args(["--save", "", "--protected-mode", "no", "--enable-debug-command", "yes"])
             .args(self.password.iter().flat_map(|password| ["--requirepass", password]))
@@ -61,12 +101,25 @@ pub struct Redis {
     process: Process,
     options: RedisOptions,
     port: Port,
+    tls_port: Option<Port>,
     data: TempDir,
+}
+
+impl Keyspace for Redis {
+    fn masters(&self) -> Vec<&Redis> {
+        vec![self]
+    }
 }
 
 impl Redis {
     pub fn options() -> RedisOptions {
-        RedisOptions { address: Ipv4Addr::LOCALHOST.into(), password: None, args: Vec::new() }
+        RedisOptions {
+            address: Ipv4Addr::LOCALHOST.into(),
+            password: None,
+            args: Vec::new(),
+            config: String::new(),
+            tls: false,
+        }
     }
 
     pub async fn start() -> Self {
@@ -82,6 +135,17 @@ impl Redis {
         format!("redis://{}:{}", self.options.address, self.port())
     }
 
+    /// The TLS port if there is one, and otherwise the plain port.
+    pub fn public_port(&self) -> u16 {
+        self.tls_port.as_ref().unwrap_or(&self.port).number()
+    }
+
+    /// The URL of the TLS port.
+    pub fn tls_url(&self) -> String {
+        let port = self.tls_port.as_ref().expect("a server started with TLS");
+        format!("rediss://{}:{}", self.options.address, port.number())
+    }
+
     /// A new, authenticated connection.
     pub async fn connect(&self) -> MultiplexedConnection {
         self.try_connect().await.expect("a connection to Redis")
@@ -92,6 +156,30 @@ impl Redis {
         let mut connection = self.connect().await;
         let reply = redis::cmd(command[0]).arg(&command[1..]).query_async(&mut connection).await;
         reply.unwrap_or_else(|error| panic!("{command:?}: {error}"))
+    }
+
+    /// A field of `INFO`, or nothing if it has no such field.
+    pub async fn info(&self, field: &str) -> String {
+        self.query::<InfoDict>(&["INFO", "everything"]).await.get(field).unwrap_or_default()
+    }
+
+    /// Waits until this replica has everything that `master` has now.
+    pub async fn catch_up_with(&self, master: &Redis) {
+        let offset = async |server: &Redis| -> u64 {
+            server.info("master_repl_offset").await.parse().unwrap()
+        };
+        let wanted = offset(master).await;
+        eventually("the replica to catch up", async || {
+            ensure(self.info("master_link_status").await == "up", "its link is down")?;
+            ensure(offset(self).await >= wanted, "it is behind")
+        })
+        .await;
+    }
+
+    /// Keeps this replica from its master, so that promoting it loses the writes from now on.
+    pub async fn stop_replicating(&self) {
+        self.query::<()>(&["CONFIG", "SET", "masteruser", "nobody", "masterauth", "wrong"]).await;
+        self.query::<()>(&["CLIENT", "KILL", "TYPE", "master"]).await;
     }
 
     /// Shuts down in good order.

@@ -44,6 +44,14 @@ impl Weir {
         Process::spawn("weir", &mut self.0)
     }
 
+    /// Starts it with a pseudo-terminal for its output.
+    pub fn spawn_on_terminal(self) -> Process {
+        let mut command = tethered("python3");
+        command.args(["-c", "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)"]);
+        command.arg(self.0.get_program()).args(self.0.get_args()).env("TERM", "xterm");
+        Process::spawn("weir", &mut command)
+    }
+
     /// Runs the command to its end.
     pub async fn run(self) -> Finished {
         self.spawn().wait().await

@@ -9,10 +9,8 @@ use object_store::{
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::rig::PLANTED;
-use crate::support::{Port, Process, eventually, tethered, tool};
+use super::{Port, Process, eventually, tethered, tool};
 
-pub const ACCESS_KEY: &str = "weir";
 /// Each has an HTTP port and a gRPC port.
 const PARTS: [&str; 4] = ["s3", "master", "volume", "filer"];
 
@@ -25,9 +23,12 @@ pub struct S3 {
 }
 
 impl S3 {
+    pub const ACCESS_KEY: &str = "weir";
+    pub const SECRET_KEY: &str = "planted-s3cr3t";
+
     pub async fn start() -> Self {
         let folder = TempDir::new().unwrap();
-        let credentials = json!([{"accessKey": ACCESS_KEY, "secretKey": PLANTED}]);
+        let credentials = json!([{"accessKey": Self::ACCESS_KEY, "secretKey": Self::SECRET_KEY}]);
         let user = json!({"name": "weir", "credentials": credentials, "actions": ["Admin"]});
         fs::write(folder.path().join("s3.json"), json!({"identities": [user]}).to_string())
             .unwrap();
@@ -53,8 +54,8 @@ impl S3 {
             .with_endpoint(&endpoint)
             .with_allow_http(true)
             .with_bucket_name("exports")
-            .with_access_key_id(ACCESS_KEY)
-            .with_secret_access_key(PLANTED)
+            .with_access_key_id(Self::ACCESS_KEY)
+            .with_secret_access_key(Self::SECRET_KEY)
             .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
             .build()
             .unwrap();

@@ -1,0 +1,11 @@
+//! Weir on each way to deploy Redis: Cluster and Sentinel, over TLS, and as an ACL user.
+
+mod acl;
+mod audience;
+mod cluster;
+mod cluster_failover;
+mod cluster_fence;
+mod cluster_migration;
+mod connecting;
+mod sentinel;
+mod tls;
