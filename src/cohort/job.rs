@@ -82,11 +82,12 @@ impl Job {
     ) -> Result<Outcome, Problem> {
         let Turn { approved, troubled, on_sweep } = turn;
         let cohort = &self.cohort;
-        let timed = async {
+        let timed = |mut lane| async move {
             let started = Instant::now();
+            let lane = &mut lane;
             let outcome = context.with_indexes(cohort, stop, |indexes| async move {
                 match &self.goal {
-                    Some(goal) => refresh(context, cohort, &indexes, goal, approved).await,
+                    Some(goal) => refresh(context, cohort, &indexes, goal, approved, lane).await,
                     None => empty_out(context, cohort, &indexes).await,
                 }
             });

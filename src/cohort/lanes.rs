@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// The buffers of one refresh, beside what its sorts borrow.
 const LANE_BYTES: usize = 2 << 20;
@@ -31,16 +31,45 @@ impl Lanes {
     }
 
     /// Runs `refresh` when there is a lane for it.
-    pub async fn run<T>(&self, troubled: bool, refresh: impl Future<Output = T>) -> T {
+    pub async fn run<'a, F: Future>(
+        &'a self,
+        troubled: bool,
+        refresh: impl FnOnce(Lane<'a>) -> F,
+    ) -> F::Output {
         // The semaphores are never closed.
-        let _troubled = if troubled { self.troubled.acquire().await.ok() } else { None };
+        let share = self.share(troubled).await;
         let starting = self.starting.acquire().await;
-        let _lane = self.all.acquire().await;
+        let permits = [share, self.all.acquire().await.ok()];
+        let refresh = refresh(Lane { lanes: self, permits });
         let mut refresh = pin!(refresh);
         if let Ok(done) = tokio::time::timeout(START, &mut refresh).await {
             return done;
         }
         drop(starting);
         refresh.await
+    }
+
+    async fn share(&self, troubled: bool) -> Option<SemaphorePermit<'_>> {
+        if troubled { self.troubled.acquire().await.ok() } else { None }
+    }
+}
+
+/// One refresh's right to its buffers.
+pub struct Lane<'a> {
+    lanes: &'a Lanes,
+    permits: [Option<SemaphorePermit<'a>>; 2],
+}
+
+impl Lane<'_> {
+    /// Waits for `answer`, which needs no buffers. If it is slow, others have the lane meanwhile.
+    pub async fn wait_for<T>(&mut self, answer: impl Future<Output = T>) -> T {
+        let mut answer = pin!(answer);
+        if let Ok(answered) = tokio::time::timeout(START, &mut answer).await {
+            return answered;
+        }
+        self.permits = [None, None];
+        let answered = answer.await;
+        self.permits = [self.lanes.share(true).await, self.lanes.all.acquire().await.ok()];
+        answered
     }
 }

@@ -4,6 +4,7 @@ use super::{
     context::{Cohort, Context},
     indexes::{Damage, Indexes, Record, disturbed, scan_set},
     job::Goal,
+    lanes::Lane,
     list::{Change, Digest, List, Sorter, Workspace, diff},
     progress::Progress,
     removal::{self, Hold, Proposal},
@@ -49,10 +50,11 @@ pub async fn refresh(
     indexes: &Indexes<'_>,
     goal: &Goal,
     approved: &[String],
+    lane: &mut Lane<'_>,
 ) -> Result<Outcome, Problem> {
     let mut run = Run::begin(context, cohort, indexes, goal.predecessor.as_deref()).await?;
     let validator = run.trusted_digest().and(run.record.validator());
-    let Some(download) = goal.source.open(validator).await? else {
+    let Some(download) = lane.wait_for(goal.source.open(validator)).await? else {
         indexes.mark_synced().await?;
         return run.end(Action::Unchanged).await;
     };

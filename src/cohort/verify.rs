@@ -33,7 +33,13 @@ pub async fn verify(
     let forward = context.with_indexes(cohort, stop, |indexes| async move {
         check_set(context, cohort, &indexes).await
     });
-    let (members, mut faults) = context.lanes.run(false, forward).await?;
+    let (members, mut faults) = context
+        .lanes
+        .run(false, |lane| async move {
+            let _lane = lane;
+            forward.await
+        })
+        .await?;
     let stale = count_stale(context, cohort, stop).await?;
     if stale > 0 {
         faults.push(format!("the reverse index lists {stale} members that the set lacks"));

@@ -53,7 +53,7 @@ impl Indexes<'_> {
     /// Writes the reverse entry of each of `members`, which are in the live set and so need no intent.
     pub async fn relink(&self, members: &List, progress: &ProgressBar) -> Result<(), Problem> {
         each_chunk(members, progress, |_, chunk| async move {
-            self.write_reverse(&MEND, Direction::In, &chunk.members()).await
+            self.write_reverse(&LINK, Direction::In, &chunk.members()).await
         })
         .await
     }

@@ -17,6 +17,7 @@ use crate::{
 
 static READ: Script = Script::new(WhenFull::Run, "", include_str!("read.lua"));
 static AMEND: FencedScript = FencedScript::new(WhenFull::Run, include_str!("amend.lua"));
+static ERASE: FencedScript = FencedScript::new(WhenFull::Run, include_str!("erase.lua"));
 
 pub(super) const FORMAT: &str = "1";
 const FIELDS: [&str; 10] = [
@@ -197,9 +198,8 @@ impl Indexes<'_> {
         Ok(())
     }
 
-    /// Leaves only the lease, so that the hash goes when that does.
     pub(super) async fn erase_record(&self) -> Result<(), Problem> {
-        self.amend(&FIELDS.map(|field| (field, ""))).await
+        self.lease.write(&ERASE, &[], &FIELDS).await
     }
 
     pub(super) async fn amend(&self, fields: &[(&str, &str)]) -> Result<(), Problem> {

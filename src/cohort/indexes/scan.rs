@@ -1,5 +1,6 @@
 //! Reading the live set in one pass.
 
+use futures::future::try_join_all;
 use redis::cmd;
 use tokio::sync::mpsc;
 
@@ -10,8 +11,11 @@ use crate::{
         list::{List, Sorter, Workspace},
         source::{MEMBER_LIMIT, Sink},
     },
-    store::redis::Redis,
+    store::redis::{Node, Redis},
 };
+
+/// From this size on, two halves are read at once, so that Redis never waits for the worker.
+const SPLIT_FROM: u64 = 50_000;
 
 type Page = Vec<Vec<u8>>;
 
@@ -32,21 +36,9 @@ pub async fn scan_set(
     let node = redis.master_of(set.as_bytes()).await?;
     let (pages, mut to_sort) = mpsc::channel::<Page>(2);
     let read = async move {
-        let mut cursor = 0;
-        loop {
-            let (next, page): (u64, Page) =
-                node.query(cmd("SSCAN").arg(set).arg(cursor).arg("COUNT").arg(page_size)).await?;
-            if page.iter().any(|member| member.len() > MEMBER_LIMIT) {
-                let message = format!(
-                    "Set {set:?} has a member of more than {MEMBER_LIMIT} bytes. Remove it."
-                );
-                return Err(Problem::new(Reason::KeyConflict, message));
-            }
-            if pages.send(page).await.is_err() || next == 0 {
-                return Ok(());
-            }
-            cursor = next;
-        }
+        let parts = if size < SPLIT_FROM { 1 } else { 2 };
+        let scans = (0..parts).map(|part| scan_part(&node, set, page_size, part, parts, &pages));
+        try_join_all(scans).await.map(drop)
     };
     let sort = workspace.run(move |workspace| {
         let mut sorter = Sorter::new(workspace);
@@ -63,4 +55,30 @@ pub async fn scan_set(
         ));
     }
     Ok(members)
+}
+
+/// Redis counts a cursor up from its highest bit, so all even cursors come before all odd ones, and
+/// each half can be read by itself. Were that to change, the count of members would show it.
+async fn scan_part(
+    node: &Node,
+    set: &str,
+    page_size: i32,
+    part: u64,
+    parts: u64,
+    pages: &mpsc::Sender<Page>,
+) -> Result<(), Problem> {
+    let mut cursor = part;
+    loop {
+        let (next, page): (u64, Page) =
+            node.query(cmd("SSCAN").arg(set).arg(cursor).arg("COUNT").arg(page_size)).await?;
+        if page.iter().any(|member| member.len() > MEMBER_LIMIT) {
+            let message =
+                format!("Set {set:?} has a member of more than {MEMBER_LIMIT} bytes. Remove it.");
+            return Err(Problem::new(Reason::KeyConflict, message));
+        }
+        if pages.send(page).await.is_err() || next == 0 || next % parts != part {
+            return Ok(());
+        }
+        cursor = next;
+    }
 }

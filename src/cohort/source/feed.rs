@@ -10,7 +10,7 @@ use std::{
 use bytes::{Buf, Bytes};
 use futures::{FutureExt, Stream, StreamExt};
 use tokio::sync::mpsc;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::error::SourceError;
 
@@ -39,13 +39,14 @@ impl Feed {
         F: Future<Output = Result<(), SourceError>> + Send + 'static,
     {
         let (sender, messages) = mpsc::channel(BATCHES_AHEAD);
-        let producing = produce(Outlet(sender.clone()));
+        let reading = CancellationToken::new();
+        let producing = produce(Outlet { messages: sender.clone(), reading: reading.clone() });
         let task = tokio::spawn(async move {
             let last = producing.await.map_or_else(Message::Failed, |()| Message::End);
             // A reader that has gone has its own error to report.
             let _ = sender.send(last).await;
         });
-        let reader = FeedReader { messages, current: Bytes::new(), ended: false };
+        let reader = FeedReader { messages, reading, current: Bytes::new(), ended: false };
         Self { reader, task: AbortOnDropHandle::new(task) }
     }
 
@@ -65,7 +66,12 @@ impl Feed {
 }
 
 /// Where a feed's task puts bytes.
-pub struct Outlet(mpsc::Sender<Message>);
+pub struct Outlet {
+    messages: mpsc::Sender<Message>,
+    /// Fires at the first read. Until then one batch is all that is held, since a download may have to
+    /// wait for a lane.
+    reading: CancellationToken,
+}
 
 impl Outlet {
     /// Passes on all of `body`. Time spent waiting for the parser does not count as silence.
@@ -101,13 +107,16 @@ impl Outlet {
             return Ok(());
         }
         let bytes = mem::replace(batch, Vec::with_capacity(BATCH)).into();
-        self.0.send(Message::Bytes(bytes)).await.map_err(|_| SourceError::Abandoned)
+        self.messages.send(Message::Bytes(bytes)).await.map_err(|_| SourceError::Abandoned)?;
+        self.reading.cancelled().await;
+        Ok(())
     }
 }
 
 /// The blocking end of a [`Feed`].
 pub struct FeedReader {
     messages: mpsc::Receiver<Message>,
+    reading: CancellationToken,
     current: Bytes,
     ended: bool,
 }
@@ -126,6 +135,7 @@ impl FeedReader {
 impl Read for FeedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.current.is_empty() && !self.ended {
+            self.reading.cancel();
             let message = self.messages.blocking_recv();
             self.accept(message).map_err(io::Error::other)?;
         }

@@ -9,6 +9,12 @@ async fn ttl(rig: &Rig, key: &str) -> i64 {
     rig.redis.query(&["TTL", key]).await
 }
 
+/// What Redis uses, less the garbage that Lua has yet to collect.
+async fn memory(rig: &Rig) -> usize {
+    rig.redis.query::<()>(&["SCRIPT", "FLUSH", "SYNC"]).await;
+    rig.info("used_memory").await
+}
+
 /// Runs a cycle that gets no version to publish.
 async fn cycle_without_a_source(rig: &mut Rig) {
     rig.sync.list(json!({"id": "vip", "file": {"path": "missing.txt", "format": "Lines"}}));
@@ -20,9 +26,13 @@ async fn twenty_failed_atomic_refreshes_leave_redis_as_it_was() {
     let mut rig = Rig::publishing("Atomic").await;
     // It allocates for each command on first use.
     rig.configure("latency-tracking", "no").await;
+    rig.configure("slowlog-log-slower-than", -1).await;
     let version = |number: usize| wide_members(number * 500..(number + 1) * 500, 400);
     rig.load(&version(0)).await;
-    let before = rig.info("used_memory").await;
+    // The first failure loads scripts, and makes Redis allocate what it then keeps.
+    assert!(rig.kill_at(rig.proxy.hold(is_swap), &version(21)).await);
+    cycle_without_a_source(&mut rig).await;
+    let before = memory(&rig).await;
 
     for number in 1..=20 {
         assert!(rig.kill_at(rig.proxy.hold(is_swap), &version(number)).await);
@@ -32,7 +42,7 @@ async fn twenty_failed_atomic_refreshes_leave_redis_as_it_was() {
 
     rig.assert_exact(&version(0)).await;
     eventually("memory to be within one version of where it was", async || {
-        let now = rig.info("used_memory").await;
+        let now = memory(&rig).await;
         ensure(now < before + 500 * 400, format!("from {before} to {now}"))
     })
     .await;

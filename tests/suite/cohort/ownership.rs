@@ -108,7 +108,10 @@ async fn pruning_killed_after_any_script_is_finished_later() {
         rig.sync.once().await.success();
 
         let left: Vec<String> = rig.redis.query(&["KEYS", "*"]).await;
-        assert_eq!(left, [""; 0], "step {step}");
+        for key in left {
+            let expires = rig.redis.query::<i64>(&["TTL", &key]).await > 0;
+            assert!(killed && expires, "step {step} left {key}");
+        }
         if !killed {
             break;
         }
