@@ -1,5 +1,6 @@
 //! The resource types of `weir.dev/v1alpha1`. The files in `crds/` are generated from them.
 
+pub mod buffer_flush;
 pub mod cohort_sync;
 mod crd;
 mod duration;
@@ -28,7 +29,8 @@ pub use workers::{Common, ScratchSpace, Workers};
 
 /// Annotations that users set to ask something of a worker.
 pub mod annotation {
-    /// Digests of held versions that may be published, separated by commas.
+    /// What a person has released, separated by commas: digests of held versions, or `resend:BATCH`
+    /// and `drop:BATCH` for a batch whose outcome is unknown.
     pub const APPROVE: &str = "weir.dev/approve";
     /// A one-off command for the active worker, which `weir` sets. `status.lastAnswer` answers it.
     pub const COMMAND: &str = "weir.dev/command";

@@ -77,6 +77,14 @@ reasons! {
         SourceTimedOut,
         /// The source ended early.
         SourceCutShort,
+        /// The sink cannot be reached, or cannot serve for now.
+        SinkUnreachable,
+        /// The sink gave an error that has no reason of its own.
+        SinkFailed,
+        /// A replica of Redis has not confirmed a write that must outlive a failover.
+        ReplicasBehind,
+        /// The flusher being replaced holds `legacyLockKey`.
+        WaitingForLegacyLock,
     }
     Blocked {
         /// The spec cannot be decoded or carried out.
@@ -127,6 +135,20 @@ reasons! {
         RemovalHeld,
         /// `weir verify` found that an index is not as it was published.
         IndexesDiffer,
+        /// The sink refused the credentials, or the user lacks a privilege.
+        SinkAuthFailed,
+        /// The sink's table or database does not exist.
+        SinkNotFound,
+        /// The sink could store a batch twice if it were sent twice.
+        SinkCannotDeduplicate,
+        /// The sink takes none of the waiting rows.
+        SinkRejectsRows,
+        /// A materialized view failed after its table had taken the rows.
+        SinkViewFailed,
+        /// A batch may or may not be in the sink, which can no longer tell.
+        OutcomeUnknown,
+        /// A command cannot be carried out as things stand.
+        CommandRefused,
     }
 }
 

@@ -128,4 +128,7 @@ pub struct Answer {
     pub lines: Vec<String>,
     /// What is wrong or could not be done.
     pub problems: Vec<String>,
+    /// Lines that hold users' data, encrypted for the command that asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sealed: Option<String>,
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod crds;
+mod dead_letters;
 mod logs;
 mod operator;
 mod run;
@@ -53,6 +54,11 @@ enum Command {
     Check(check::Options),
     /// Compares a CohortSync's indexes with what was published, to find others' writes.
     Verify(verify::Options),
+    /// Lists, exports, requeues or discards what could not be delivered.
+    #[command(subcommand)]
+    DeadLetters(dead_letters::Options),
+    /// Returns a suspended BufferFlush's unsent rows to its list, in order.
+    HandBack(target::Target),
     /// Prints the CustomResourceDefinitions.
     Crds(crds::Options),
 }
@@ -78,6 +84,8 @@ fn start(Cli { command, log_format }: Cli) -> anyhow::Result<ExitCode> {
         Command::Run(options) => run::run(options, progress, shutdown).await,
         Command::Check(options) => check::run(options, shutdown).await,
         Command::Verify(options) => verify::run(options, shutdown).await,
+        Command::DeadLetters(options) => dead_letters::run(options, shutdown).await,
+        Command::HandBack(target) => target.run(crate::worker::Command::HandBack {}, shutdown).await,
         Command::Crds(options) => crds::run(options),
     }));
     runtime.shutdown_timeout(THREAD_GRACE);

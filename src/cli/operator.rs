@@ -27,7 +27,7 @@ pub(super) struct Options {
     /// A Secret to pull that image with, in each resource's namespace. It may be repeated.
     #[arg(long, value_name = "NAME")]
     worker_image_pull_secret: Vec<String>,
-    /// Serves /healthz and /readyz on this address, such as 0.0.0.0:8080.
+    /// Serves /healthz, /readyz and /metrics on this address, such as 0.0.0.0:8080.
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
 }

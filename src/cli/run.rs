@@ -1,6 +1,6 @@
 //! `weir run`: runs manifests without Kubernetes.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use clap::Args;
 use futures::{StreamExt, future::try_join_all, stream::FuturesUnordered};
@@ -8,7 +8,7 @@ use indicatif::MultiProgress;
 use tokio_util::sync::CancellationToken;
 
 use super::{Files, exit_code, print_finding};
-use crate::{host::LocalHost, manifest::Manifest};
+use crate::{host::{Health, LocalHost}, manifest::Manifest};
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -20,6 +20,9 @@ pub(super) struct Options {
     /// Keeps scratch files here between runs. The default is a temporary folder.
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
+    /// Serves /healthz, /readyz and /metrics on this address, such as 127.0.0.1:8080.
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
 }
 
 pub(super) async fn run(
@@ -29,6 +32,7 @@ pub(super) async fn run(
 ) -> anyhow::Result<ExitCode> {
     let manifests = options.files.load(&shutdown).await?;
     let host = LocalHost { state_dir: options.state_dir, progress };
+    Health::serve(options.listen).await?.set_ready();
     if options.once {
         return once(&host, &manifests, &shutdown).await;
     }

@@ -7,7 +7,7 @@ use clap::Args;
 use futures::TryStreamExt;
 use kube::{
     Api,
-    api::{DynamicObject, Patch, PatchParams},
+    api::{ApiResource, DynamicObject, Patch, PatchParams},
     runtime::{WatchStreamExt, watcher::watch_object},
 };
 use serde::Deserialize;
@@ -19,13 +19,13 @@ use crate::{
     KINDS,
     api::{Answer, ConditionType, Reason, Role, Status, annotation},
     host::LocalHost,
-    worker::{Command, Request},
+    worker::{Command, Request, envelope::Recipient},
 };
 
 #[derive(Args)]
 pub(super) struct Target {
-    /// The resource in the cluster. Its active worker does the work, so only that needs the stores.
-    #[arg(value_name = "KIND/NAME", required_unless_present = "paths", conflicts_with = "paths")]
+    /// The resource. In a cluster its active worker does the work, so only that needs the stores.
+    #[arg(value_name = "KIND/NAME", required_unless_present = "paths")]
     resource: Option<String>,
     /// The resource's namespace. The default is that of the kubeconfig's context.
     #[arg(short, long, conflicts_with = "paths")]
@@ -45,48 +45,102 @@ impl Target {
         command: Command,
         shutdown: CancellationToken,
     ) -> anyhow::Result<ExitCode> {
-        let Some(resource) = &self.resource else {
-            return run_here(Files { paths: self.paths }, command, shutdown).await;
+        let named = self.resource.as_deref().map(parse).transpose()?;
+        match named {
+            Some((kind, name)) if self.paths.is_empty() => {
+                let client = connect().await?;
+                let namespace = self.namespace.as_deref().unwrap_or(client.default_namespace());
+                let api = Api::namespaced_with(client.clone(), namespace, &kind);
+                self.run_there(&api, name, command, &shutdown).await
+            }
+            _ => run_here(Files { paths: self.paths.clone() }, named, command, &shutdown).await,
+        }
+    }
+
+    async fn run_there(
+        &self,
+        api: &Api<DynamicObject>,
+        name: &str,
+        mut command: Command,
+        shutdown: &CancellationToken,
+    ) -> anyhow::Result<ExitCode> {
+        loop {
+            let Answer { lines, problems, .. } = self.ask(api, name, &command, shutdown).await?;
+            lines.iter().try_for_each(say)?;
+            problems.iter().for_each(|problem| eprintln!("{problem}"));
+            match lines.last().and_then(|last| command.next_page(last)) {
+                Some(next) if problems.is_empty() => command = next,
+                _ => return Ok(exit_code(problems.is_empty())),
+            }
+        }
+    }
+
+    async fn ask(
+        &self,
+        api: &Api<DynamicObject>,
+        name: &str,
+        command: &Command,
+        shutdown: &CancellationToken,
+    ) -> anyhow::Result<Answer> {
+        let recipient = Recipient::generate();
+        let request = Request {
+            id: uuid::Uuid::new_v4().simple().to_string(),
+            command: command.clone(),
+            recipient: command.returns_data().then(|| recipient.address()),
         };
-        let (api, name) = locate(resource, self.namespace.as_deref()).await?;
-        let request = Request { id: uuid::Uuid::new_v4().simple().to_string(), command };
-        set_request(&api, name, json!(serde_json::to_string(&request)?)).await?;
-        let answered = tokio::time::timeout(self.timeout, wait_for_answer(&api, name, &request.id));
+        set_request(api, name, json!(serde_json::to_string(&request)?)).await?;
+        let answered = tokio::time::timeout(self.timeout, wait_for_answer(api, name, &request.id));
         let answered = shutdown.run_until_cancelled(answered).await;
         // A request left behind would run whenever a worker next came up.
-        withdraw(&api, name, &request.id).await;
-        let answer = answered
+        withdraw(api, name, &request.id).await;
+        let mut answer = answered
             .context("interrupted")?
             .context("the worker did not answer within --timeout")??;
-        answer.lines.iter().try_for_each(say)?;
-        answer.problems.iter().for_each(|problem| eprintln!("{problem}"));
-        Ok(exit_code(answer.problems.is_empty()))
+        if let Some(sealed) = &answer.sealed {
+            answer.lines = recipient.open(sealed).context("the answer cannot be decrypted")?;
+        }
+        Ok(answer)
     }
 }
 
+/// Runs `command` on the manifest that is `named`, or else on each one whose kind has it.
 async fn run_here(
     files: Files,
+    named: Option<(ApiResource, &str)>,
     command: Command,
-    shutdown: CancellationToken,
+    shutdown: &CancellationToken,
 ) -> anyhow::Result<ExitCode> {
-    let mut success = true;
-    for manifest in files.load(&shutdown).await? {
-        for finding in
-            LocalHost::default().command(&manifest, command.clone(), shutdown.clone()).await
-        {
-            success &= finding.is_ok();
-            print_finding(&manifest, &finding)?;
+    let mut manifests = files.load(shutdown).await?;
+    manifests.retain(|manifest| {
+        let found = (manifest.kind.api_resource(), &*manifest.input.resource.id.name);
+        named.as_ref().is_none_or(|named| *named == found)
+    });
+    let (mut success, mut any) = (true, false);
+    for manifest in &manifests {
+        let mut page = Some(command.clone());
+        while let Some(asked) = page.take() {
+            let host = LocalHost::default();
+            let findings = host.command(manifest, asked.clone(), shutdown.clone()).await;
+            if findings == Command::unsupported() {
+                break;
+            }
+            for finding in &findings {
+                match finding {
+                    Ok(line) if asked.returns_data() => say(line)?,
+                    _ => print_finding(manifest, finding)?,
+                }
+            }
+            (success, any) = (success && findings.iter().all(Result::is_ok), true);
+            page = findings.last().and_then(|last| asked.next_page(last.as_ref().ok()?));
+            anyhow::ensure!(!shutdown.is_cancelled(), "interrupted");
         }
     }
-    anyhow::ensure!(!shutdown.is_cancelled(), "interrupted");
+    anyhow::ensure!(any, "the manifests have no resource that this command works on");
     Ok(exit_code(success))
 }
 
 /// Takes a kind in any letter case, singular or plural, as kubectl does.
-async fn locate<'a>(
-    resource: &'a str,
-    namespace: Option<&str>,
-) -> anyhow::Result<(Api<DynamicObject>, &'a str)> {
+fn parse(resource: &str) -> anyhow::Result<(ApiResource, &str)> {
     let (kind, name) = resource
         .split_once('/')
         .context("write the resource as KIND/NAME, such as cohortsync/audiences")?;
@@ -100,9 +154,7 @@ async fn locate<'a>(
             kinds.iter().map(|it| it.kind.as_str()).collect::<Vec<_>>().join(", ")
         );
     };
-    let client = connect().await?;
-    let namespace = namespace.unwrap_or(client.default_namespace()).to_owned();
-    Ok((Api::namespaced_with(client, &namespace, found), name))
+    Ok((found.clone(), name))
 }
 
 async fn set_request(api: &Api<DynamicObject>, name: &str, value: Value) -> anyhow::Result<()> {
@@ -140,7 +192,10 @@ async fn wait_for_answer(api: &Api<DynamicObject>, name: &str, id: &str) -> anyh
         let scaled_to_zero = |reason: &String| *reason == Reason::ScaledToZero.to_string();
         let ready =
             status.condition(ConditionType::Ready).filter(|ready| scaled_to_zero(&ready.reason));
-        if let Some(cause) = status.condition(ConditionType::Stalled).or(ready).filter(|_| idle) {
+        // After an edit, such as one that suspends, status is about to change.
+        let current = Some(status.observed_generation) == object.metadata.generation;
+        let cause = status.condition(ConditionType::Stalled).or(ready);
+        if let Some(cause) = cause.filter(|_| idle && current) {
             bail!("no worker is active. {}: {}", cause.reason, cause.message);
         }
     }

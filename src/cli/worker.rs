@@ -38,7 +38,7 @@ pub(super) struct Options {
     /// Where scratch files go.
     #[arg(long, value_name = "DIR")]
     scratch_dir: PathBuf,
-    /// Serves /healthz and /readyz on this address.
+    /// Serves /healthz, /readyz and /metrics on this address.
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
 }

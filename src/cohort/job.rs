@@ -119,16 +119,6 @@ impl Job {
     }
 }
 
-/// The digests in the resource's approval annotation.
-pub fn approvals(order: &Order<CohortSyncSpec>) -> Vec<String> {
-    let listed = order.annotation(annotation::APPROVE).unwrap_or_default();
-    listed
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|digest| !digest.is_empty())
-        .map(str::to_lowercase)
-        .collect()
-}
-
 /// The cohorts in Redis that belong to the resource and are not on its list.
 pub async fn unlisted(context: &Context, spec: &CohortSyncSpec) -> Result<Vec<Cohort>, Problem> {
     let Setup { keys, owner, .. } = &context.setup;

@@ -74,7 +74,7 @@ impl Engine for CohortEngine {
         host: Host,
         shutdown: CancellationToken,
     ) -> Vec<Finding> {
-        let Command::Verify { repair } = command;
+        let Command::Verify { repair } = command else { return Command::unsupported() };
         once::verify(&order, &host, repair, &shutdown)
             .await
             .unwrap_or_else(|problem| vec![Err(problem)])

@@ -7,7 +7,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     context::{Context, Setup},
-    job::{Job, Turn, approvals, unlisted},
+    job::{Job, Turn, unlisted},
     refresh::{Action, Outcome},
     source::Source,
 };
@@ -43,7 +43,7 @@ pub async fn run(
         }
     }
     let findings = side_by_side(jobs, |job| {
-        let (context, approved, stop) = (context.clone(), approvals(order), stop.clone());
+        let (context, approved, stop) = (context.clone(), order.approvals(), stop.clone());
         async move { run_job(&job, &context, &approved, &stop).await }
     });
     Ok(findings.await.into_iter().chain(orphans).collect())
@@ -58,7 +58,7 @@ pub async fn verify(
 ) -> Result<Vec<Finding>, Problem> {
     let (context, jobs) = prepare(order, host).await?;
     let findings = side_by_side(jobs, |job| {
-        let (context, approved, stop) = (context.clone(), approvals(order), stop.clone());
+        let (context, approved, stop) = (context.clone(), order.approvals(), stop.clone());
         async move { super::verify::verify(&job, &context, repair, &approved, &stop).await }
     });
     Ok(findings.await)

@@ -11,7 +11,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{
     context::{Cohort, Context},
     health::Health,
-    job::{Job, approvals},
+    job::{Job},
     task::{self, Cues, Event, News},
 };
 use crate::{
@@ -67,7 +67,7 @@ impl Roster {
         let sync = order.annotation(annotation::SYNC).map(str::to_owned);
         let cues = Cues {
             interval: spec.interval.0,
-            approved: approvals(order).into(),
+            approved: order.approvals().into(),
             sync,
             redis_is_well,
         };

@@ -1,4 +1,4 @@
-//! The endpoints that the kubelet probes.
+//! The endpoints that the kubelet probes and Prometheus scrapes.
 
 use std::{
     io,
@@ -10,8 +10,12 @@ use std::{
 };
 
 use anyhow::Context;
-use axum::{Router, extract::State, http::StatusCode, routing::get};
+use axum::{Router, extract::State, http::{StatusCode, header::CONTENT_TYPE}, routing::get};
 use tokio::net::TcpListener;
+
+use crate::worker::metrics::exposition;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Whether the process is ready. It is healthy for as long as it answers: a restart would not
 /// mend a store or an API server.
@@ -19,7 +23,7 @@ use tokio::net::TcpListener;
 pub struct Health(Arc<AtomicBool>);
 
 impl Health {
-    /// Serves `/healthz` and `/readyz` on `address`, if there is one, until the process ends.
+    /// Serves `/healthz`, `/readyz` and `/metrics` on `address`, if there is one, until the process ends.
     pub async fn serve(address: Option<SocketAddr>) -> anyhow::Result<Self> {
         let health = Self::default();
         if let Some(address) = address {
@@ -28,6 +32,7 @@ impl Health {
             let routes = Router::new()
                 .route("/healthz", get("ok\n"))
                 .route("/readyz", get(readiness))
+                .route("/metrics", get(async || ([(CONTENT_TYPE, OPEN_METRICS)], exposition())))
                 .with_state(health.clone());
             tokio::spawn(axum::serve(listener, routes).into_future());
         }

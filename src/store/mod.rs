@@ -1,5 +1,6 @@
 //! What every engine needs of its stores: connections, a fenced lease, and retries.
 
+pub mod dead_letters;
 mod endpoint;
 pub mod http;
 pub mod lease;

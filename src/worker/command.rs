@@ -5,11 +5,13 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Engine, Finding, Host, Input, Order, Report};
+use super::{Engine, Finding, Host, Input, Order, Report, envelope};
 use crate::api::{Answer, Problem, Reason, Role, annotation};
 
 /// Keeps status small when hundreds of cohorts each have a finding.
 const LINES_ANSWERED: usize = 200;
+/// etcd takes 1.5 MiB for a whole object, and several workers may report in one.
+const SEALED_LIMIT: usize = 600 << 10;
 
 /// What to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +22,34 @@ pub enum Command {
         /// Put right whatever differs.
         repair: bool,
     },
+    /// Work on what could not be delivered.
+    DeadLetters(DeadLetters),
+    /// Return unsent rows to their list.
+    HandBack {},
+}
+
+/// What to do with which dead letters.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeadLetters {
+    /// What to do.
+    pub action: DeadLetterAction,
+    /// The letters to requeue or discard. None means all.
+    pub ids: Option<Vec<String>>,
+    /// An export gives one page of JSON lines, from past the one with this `id`.
+    pub after: Option<String>,
+}
+
+/// What to do with dead letters.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum DeadLetterAction {
+    /// Describe the oldest.
+    List,
+    /// Give them whole.
+    Export,
+    /// Try them again.
+    Requeue,
+    /// Give them up.
+    Discard,
 }
 
 /// The value of the annotation `weir.dev/command`.
@@ -29,12 +59,31 @@ pub struct Request {
     pub id: String,
     /// What to do.
     pub command: Command,
+    /// Whom to seal the lines for, if they hold users' data.
+    pub recipient: Option<String>,
 }
 
 impl Command {
     /// The finding of a kind that has no such command.
     pub fn unsupported() -> Vec<Finding> {
         vec![Err(Problem::new(Reason::InvalidSpec, "This kind has no such command."))]
+    }
+
+    /// Whether its lines hold users' data.
+    pub fn returns_data(&self) -> bool {
+        use DeadLetterAction::{Export, List};
+        matches!(self, Self::DeadLetters(DeadLetters { action: List | Export, .. }))
+    }
+
+    /// The command for the page after the one that ends with `last_line`, if it gives pages.
+    pub fn next_page(&self, last_line: &str) -> Option<Self> {
+        let Self::DeadLetters(asked @ DeadLetters { action: DeadLetterAction::Export, .. }) = self
+        else {
+            return None;
+        };
+        let last: serde_json::Value = serde_json::from_str(last_line).ok()?;
+        let after = Some(last["id"].as_str()?.to_owned());
+        Some(Self::DeadLetters(DeadLetters { after, ..asked.clone() }))
     }
 
     pub(super) async fn run<E: Engine>(
@@ -71,11 +120,11 @@ pub(super) async fn answer_requests<E: Engine>(
             answer.take_if(|answer| Some(&answer.id) != asked).is_some()
         });
         let open = ours && answers.borrow().is_none() && input.resource.answered.as_ref() != asked;
-        if let Some(Request { id, command }) = request.filter(|_| open) {
+        if let Some(Request { id, command, recipient }) = request.filter(|_| open) {
             let findings = command.run::<E>(input, host.clone(), shutdown.clone()).await;
             let _ = tokio::fs::remove_dir_all(&host.scratch).await;
             if !shutdown.is_cancelled() {
-                answers.send_replace(Some(answer(id, findings)));
+                answers.send_replace(Some(answer(id, findings, recipient)));
             }
         }
         tokio::select! {
@@ -86,7 +135,7 @@ pub(super) async fn answer_requests<E: Engine>(
     }
 }
 
-fn answer(id: String, findings: Vec<Finding>) -> Answer {
+fn answer(id: String, findings: Vec<Finding>, recipient: Option<String>) -> Answer {
     let (mut lines, mut problems) = (Vec::new(), Vec::new());
     for finding in findings {
         match finding {
@@ -94,11 +143,21 @@ fn answer(id: String, findings: Vec<Finding>) -> Answer {
             Err(problem) => problems.push(problem.to_string()),
         }
     }
+    let sealed = recipient.and_then(|recipient| {
+        let sealed = envelope::seal(&std::mem::take(&mut lines), &recipient);
+        let sealed = sealed.filter(|sealed| sealed.len() <= SEALED_LIMIT);
+        if sealed.is_none() {
+            let message = "The answer is too large for the API server. Run the command with -f, \
+                           from where the stores can be reached.";
+            problems.push(Problem::new(Reason::CommandRefused, message).to_string());
+        }
+        sealed
+    });
     for list in [&mut lines, &mut problems] {
         if list.len() > LINES_ANSWERED {
             let rest = list.split_off(LINES_ANSWERED).len();
             list.push(format!("and {rest} more"));
         }
     }
-    Answer { id, lines, problems }
+    Answer { id, lines, problems, sealed }
 }

@@ -4,7 +4,10 @@
 //! through a [`Kind`]. An [`Engine`] sees typed [`Order`]s and knows nothing of Kubernetes.
 
 mod command;
+pub mod envelope;
+mod follow;
 mod kind;
+pub mod metrics;
 mod order;
 mod report;
 mod secrets;
@@ -12,7 +15,8 @@ mod supervise;
 
 use std::path::PathBuf;
 
-pub use command::{Command, Request};
+pub use command::{Command, DeadLetterAction, DeadLetters, Request};
+pub use follow::follow;
 pub use kind::{Declared, Kind, KindOf};
 pub use order::{Input, Order, Resource, ResourceId};
 pub use report::{Report, Safety, paced};
@@ -35,6 +39,11 @@ pub struct Host {
 
 /// One line of a one-off command's result: what was done or found, or why it could not be.
 pub type Finding = Result<String, Problem>;
+
+/// The findings of a command that either gives lines or fails.
+pub fn findings(lines: Result<Vec<String>, Problem>) -> Vec<Finding> {
+    lines.map_or_else(|problem| vec![Err(problem)], |lines| lines.into_iter().map(Ok).collect())
+}
 
 /// The code that keeps one kind's promise.
 pub trait Engine: 'static {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use serde_json::Value;
 
 use super::Secrets;
-use crate::api::{Problem, Reason, Spec};
+use crate::api::{Problem, Reason, Spec, annotation};
 
 /// Names a resource within its kind. Stored data belongs to one such name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -92,6 +92,13 @@ impl<S: Spec> Order<S> {
             secrets: secrets.clone(),
             annotations: resource.annotations.clone(),
         })
+    }
+
+    /// What a person has released with the annotation `weir.dev/approve`, in lower case.
+    pub fn approvals(&self) -> Vec<String> {
+        let listed = self.annotation(annotation::APPROVE).unwrap_or_default();
+        let words = listed.split(|c: char| !c.is_alphanumeric() && !":-".contains(c));
+        words.filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
     }
 
     /// The value of one of [`crate::api::annotation`].

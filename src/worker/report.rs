@@ -72,6 +72,16 @@ impl Report {
         self
     }
 
+    /// Makes this the current report, under the generation that that has.
+    pub fn publish(self, reports: &watch::Sender<Report>) {
+        reports.send_if_modified(|old| {
+            let new = Self { generation: old.generation, ..self };
+            let changed = *old != new;
+            *old = new;
+            changed
+        });
+    }
+
     fn has_verdict_of(&self, other: &Self) -> bool {
         let verdict = |report: &Self| Self { detail: Map::new(), ..report.clone() };
         verdict(self) == verdict(other)

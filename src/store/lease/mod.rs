@@ -82,6 +82,16 @@ impl Lease {
         &self.redis
     }
 
+    /// Fails once another may have the lease. For the last step of a write that Redis cannot fence.
+    pub fn check(&self) -> Result<(), Problem> {
+        if Instant::now() < *self.trusted_until.lock() { Ok(()) } else { Err(lost()) }
+    }
+
+    /// How long the lease lasts from each renewal.
+    pub fn duration(&self) -> Duration {
+        self.duration
+    }
+
     async fn extend(&self, how: &str) -> Result<bool, Problem> {
         let asked = Instant::now();
         let args = (&self.token, self.duration.as_millis() as u64, how);
@@ -94,10 +104,6 @@ impl Lease {
     }
 
     async fn renew_until_lost(&self) -> Problem {
-        let lost = || {
-            let message = "The lease ran out, and the work is tried again. If this recurs, check that Redis and the worker are not overloaded, or raise leaseDuration.";
-            Problem::new(Reason::LeaseLost, message)
-        };
         let (mut pause, mut cause) = (self.duration / 4, lost());
         loop {
             let trusted_until = *self.trusted_until.lock();
@@ -121,4 +127,9 @@ impl Lease {
             let _ = timeout(RELEASE_TIMEOUT, self.write::<()>(&RELEASE, &[], None::<u8>)).await;
         }
     }
+}
+
+fn lost() -> Problem {
+    let message = "The lease ran out, and the work is tried again. If this recurs, check that Redis and the worker are not overloaded, or raise leaseDuration.";
+    Problem::new(Reason::LeaseLost, message)
 }

@@ -1,28 +1,23 @@
 //! Postgres for every engine: connections from an endpoint, and errors that are safe to show.
 
-use std::{
-    collections::HashMap,
-    io,
-    sync::{Arc, LazyLock, Weak},
-    time::Duration,
-};
+mod pool;
 
-use parking_lot::Mutex;
+use std::{collections::HashMap, io, time::Duration};
+
+pub use pool::{CONNECTION_LIMIT, Pool, Slot};
 use percent_encoding::percent_decode_str;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use sqlx::{
     ConnectOptions, PgConnection,
     postgres::{PgConnectOptions, PgSslMode},
 };
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
     Endpoint, TlsFiles,
     http::{causes, describe_tls},
 };
+use crate::api::Reason;
 
-/// How many connections this process holds to one address at a time.
-pub const CONNECTION_LIMIT: usize = 16;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Why Postgres could not be used. It holds no secret, and no database name from the address.
@@ -74,6 +69,26 @@ impl From<sqlx::Error> for PostgresError {
 }
 
 impl PostgresError {
+    /// The error of a server that gave no answer within `limit`.
+    pub fn silent(limit: Duration) -> Self {
+        Self::Unreachable(format!("it did not answer within {limit:?}"))
+    }
+
+    /// The reason and the fix, given the caller's reasons for a server that is unreachable, that
+    /// refuses the login, and that lacks the database.
+    pub fn reason(&self, [unreachable, login, missing]: [Reason; 3]) -> (Reason, &'static str) {
+        match self {
+            Self::BadAddress(_) => (Reason::InvalidSpec, "Correct the address"),
+            Self::BadPem(_) => (Reason::SecretInvalid, "Correct that Secret"),
+            Self::Tls(_) => (Reason::TlsFailed, "Check the Secret in tls, and sslmode"),
+            Self::Login(_) => (login, "Correct the user or the password"),
+            Self::NoDatabase => (missing, "Create it, or correct the address"),
+            Self::Unreachable(_) | Self::Interrupted | Self::Statement { .. } => {
+                (unreachable, "Check that it runs, and that the network lets the worker through")
+            }
+        }
+    }
+
     /// The server's own words are left out here, because they quote parts of the address.
     fn while_connecting(error: sqlx::Error) -> Self {
         if let Some(tls) = causes(&error).find_map(|cause| cause.downcast_ref()) {
@@ -98,32 +113,13 @@ impl PostgresError {
     }
 }
 
-/// The right to hold one of an address's [`CONNECTION_LIMIT`] connections.
-pub struct Slot {
-    _permit: OwnedSemaphorePermit,
+/// Quotes `name` for use in a statement.
+pub fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-impl Slot {
-    /// Waits for a turn at `endpoint`.
-    pub async fn wait_for(endpoint: &Endpoint) -> Self {
-        static SLOTS: LazyLock<Mutex<HashMap<String, Weak<Semaphore>>>> =
-            LazyLock::new(Mutex::default);
-        let address = format!("{}:{}", host(endpoint), port(endpoint));
-        let slots = {
-            let mut all = SLOTS.lock();
-            all.retain(|_, slots| slots.strong_count() > 0);
-            all.get(&address).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let slots = Arc::new(Semaphore::new(CONNECTION_LIMIT));
-                all.insert(address, Arc::downgrade(&slots));
-                slots
-            })
-        };
-        Self { _permit: slots.acquire_owned().await.expect("nothing closes the semaphore") }
-    }
-}
-
-/// Opens a connection. Keep the slot for as long as the connection.
-pub async fn connect(endpoint: &Endpoint, _slot: &Slot) -> Result<PgConnection, PostgresError> {
+/// Opens a connection.
+pub async fn connect(endpoint: &Endpoint) -> Result<PgConnection, PostgresError> {
     tokio::time::timeout(CONNECT_TIMEOUT, options(endpoint)?.connect())
         .await
         .map_err(|_| PostgresError::Unreachable("the connection timed out".into()))?

@@ -1,0 +1,179 @@
+//! A buffer in Redis, and every write to it.
+//!
+//! Rows are in the producers' list, in the sealed segment, or in the dead letters. Each script that
+//! moves them also stores the ledger, so the two always agree.
+
+mod legacy;
+mod look;
+mod read;
+
+use std::sync::Arc;
+
+pub use look::Look;
+pub use read::ROW_LIMIT;
+use redis::{ToRedisArgs, cmd};
+
+use super::{context::Context, ledger::Ledger};
+use crate::{
+    api::{Problem, Reason},
+    store::{
+        dead_letters,
+        lease::{FencedScript, Lease},
+        redis::{WhenFull, sibling_key},
+    },
+};
+
+macro_rules! guarded {
+    ($file:literal) => {
+        FencedScript::new(WhenFull::Run, concat!(include_str!("guard.lua"), include_str!($file)))
+    };
+}
+
+static SAVE: FencedScript = guarded!("save.lua");
+static TAKE: FencedScript = guarded!("take.lua");
+static GIVE: FencedScript = guarded!("give.lua");
+
+/// The most rows that one script frees, and the most that one moves singly.
+const TRIM_STEP: u64 = 100_000;
+const MOVE_STEP: u64 = 1000;
+
+/// The producers' list, and the keys that go with it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Keys {
+    /// The producers' list.
+    pub list: String,
+    /// The hash with the lease and the ledger.
+    pub record: String,
+    segment: String,
+    dead: String,
+    legacy_lock: Option<String>,
+}
+
+impl Keys {
+    /// The keys of the buffer whose list is `list`.
+    pub fn new(list: &str, legacy_lock: Option<String>) -> Self {
+        let [record, segment] = ["ledger", "segment"].map(|purpose| sibling_key(list, purpose));
+        Self { list: list.into(), record, segment, dead: dead_letters::key_of(list), legacy_lock }
+    }
+
+    fn all(&self) -> [&[u8]; 4] {
+        [&self.record, &self.segment, &self.list, &self.dead].map(String::as_bytes)
+    }
+}
+
+/// A row to make a dead letter, by its position, with its error.
+pub type DeadLetter = (u64, String);
+
+/// A buffer while its lease is held. A write that fails leaves this as it was.
+pub struct Buffer {
+    /// The lease in the buffer's record.
+    pub lease: Arc<Lease>,
+    context: Arc<Context>,
+    ledger: Ledger,
+    revision: u64,
+    /// How many rows to ask for at once. It follows their size.
+    page_rows: u64,
+}
+
+impl Buffer {
+    /// Reads the buffer and makes it the resource's own.
+    pub async fn claim(context: Arc<Context>, lease: Arc<Lease>) -> Result<Self, Problem> {
+        let Look { mut ledger, revision, altered, .. } = Look::at(&context).await?;
+        if let Some((rows, message)) = altered {
+            context.board.notice("SegmentAltered", message);
+            ledger.open_segment(jiff::Timestamp::now().as_millisecond());
+            ledger.grow_to(rows);
+        }
+        let mut buffer = Self { lease, context, ledger, revision, page_rows: 1 };
+        buffer.update(Ledger::reconsider).await?;
+        Ok(buffer)
+    }
+
+    /// The ledger as Redis has it.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// How many rows the producers' list has.
+    pub async fn unsealed(&self) -> Result<u64, Problem> {
+        let list = &self.context.setup.keys.list;
+        self.context.redis.query(list.as_bytes(), cmd("LLEN").arg(list)).await
+    }
+
+    /// Changes the ledger.
+    pub async fn update(&mut self, change: impl FnOnce(&mut Ledger)) -> Result<(), Problem> {
+        let mut ledger = self.ledger.clone();
+        change(&mut ledger);
+        self.save(ledger, Vec::new()).await
+    }
+
+    /// Stores `ledger` and `dead` in one step, and removes the rows at the head that are done.
+    pub async fn save(&mut self, mut ledger: Ledger, dead: Vec<DeadLetter>) -> Result<(), Problem> {
+        let offset = |(position, error)| (position - self.ledger.start, error);
+        let mut dead: Vec<(u64, String)> = dead.into_iter().map(offset).collect();
+        loop {
+            let trimmed = ledger.trim(TRIM_STEP);
+            self.run(&SAVE, ledger, (trimmed, std::mem::take(&mut dead))).await?;
+            if trimmed < TRIM_STEP {
+                return Ok(());
+            }
+            ledger = self.ledger.clone();
+        }
+    }
+
+    /// Makes the list, whose oldest row has waited `since`, the segment, unless there is one.
+    pub async fn seal(&mut self, since: i64) -> Result<(), Problem> {
+        if self.ledger.length() > 0 {
+            return Ok(());
+        }
+        let mut ledger = self.ledger.clone();
+        ledger.open_segment(since);
+        let locked_until = self.lock().await?;
+        self.run(&TAKE, ledger, (locked_until, 0)).await
+    }
+
+    /// Moves the rows that the list has now to the end of the segment.
+    pub async fn extend(&mut self) -> Result<(), Problem> {
+        for _ in 0..self.unsealed().await?.div_ceil(MOVE_STEP) {
+            let locked_until = self.lock().await?;
+            self.run(&TAKE, self.ledger.clone(), (locked_until, MOVE_STEP)).await?;
+        }
+        Ok(())
+    }
+
+    /// Empties the segment, and returns its unsent rows to the head of the list in order.
+    pub async fn hand_back(&mut self) -> Result<(), Problem> {
+        loop {
+            let mut ledger = self.ledger.clone();
+            let Some((rows, unsent)) = ledger.cut_tail(MOVE_STEP) else { return Ok(()) };
+            let locked_until = self.lock_whatever_the_stores().await?;
+            self.run(&GIVE, ledger, (locked_until, rows, unsent)).await?;
+        }
+    }
+
+    /// Waits until no failover to a connected replica would undo what has been stored.
+    pub async fn wait_for_replicas(&self) -> Result<(), Problem> {
+        let record = &self.context.setup.keys.record;
+        let master = self.context.redis.master_of(record.as_bytes()).await?;
+        let revision: Option<u64> = master.query(cmd("HGET").arg(record).arg("revision")).await?;
+        if revision != Some(self.revision) {
+            let message = "Redis failed over and lost a write. The work is tried again.";
+            return Err(Problem::new(Reason::LeaseLost, message));
+        }
+        master.wait_for_replicas().await
+    }
+
+    async fn run(
+        &mut self,
+        script: &FencedScript,
+        mut ledger: Ledger,
+        own: impl ToRedisArgs,
+    ) -> Result<(), Problem> {
+        let setup = &self.context.setup;
+        let json = serde_json::to_string(&ledger).expect("every map has string keys");
+        let args = (self.revision, self.ledger.length(), &setup.owner, json, own);
+        ledger.grow_to(self.lease.write(script, &setup.keys.all()[1..], args).await?);
+        (self.ledger, self.revision) = (ledger, self.revision + 1);
+        Ok(())
+    }
+}

@@ -1,0 +1,266 @@
+//! What has become of each row of the sealed segment, and what to try next. It is pure.
+//!
+//! A row's position in its segment never changes, so a range of positions names the same bytes for
+//! good. That is what a batch's token rests on.
+//!
+//! A rejected row may be a bad row, or the sink may take no rows at all. So it is deferred, and counts
+//! as bad only if it is rejected again after the sink, unchanged, has taken a later row.
+
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::sink::Attempt;
+
+/// How many rows with no later one may count as bad, between one commit and the next.
+const BENEFIT_OF_DOUBT: u64 = 3;
+
+/// The state of a buffer. It is stored as JSON, whole, with every change to the segment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ledger {
+    /// Names this buffer for as long as Redis keeps the ledger.
+    pub stream: String,
+    /// Names the segment.
+    pub segment: String,
+    /// The position of the first row that is still in Redis.
+    pub start: u64,
+    /// Since when the segment's oldest row has waited, in Unix milliseconds.
+    pub since: i64,
+    /// The rows that the sink has confirmed, in all segments.
+    pub committed: u64,
+    /// They follow one another from `start`.
+    spans: Vec<Span>,
+    /// The schema under which the sink last took rows.
+    proven: String,
+    /// A row before this position is bad if that schema rejects it.
+    vouched: u64,
+    /// The rows given the benefit of the doubt since the last commit.
+    doubted: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Span {
+    rows: Range<u64>,
+    state: State,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+enum State {
+    /// Surely not in the sink. No batch crosses from one such span into the next.
+    Waiting,
+    /// One batch, which may be in the sink.
+    Sent(Attempt),
+    /// In the sink or in the dead letters.
+    Done,
+    /// Surely not in the sink, and set aside until it is known whose fault that is.
+    Deferred,
+}
+
+impl Ledger {
+    /// Starts a segment under a new name. The last one must be empty, or is forgotten.
+    pub fn open_segment(&mut self, since: i64) {
+        if self.stream.is_empty() {
+            self.stream = random_name();
+        }
+        (self.segment, self.since) = (random_name(), since);
+        (self.start, self.vouched, self.spans) = (0, 0, Vec::new());
+    }
+
+    /// Takes in the rows that Redis has added, given that the segment now has `length`.
+    pub fn grow_to(&mut self, length: u64) {
+        let (old, new) = (self.end(), self.start + length);
+        match self.spans.last_mut() {
+            _ if new <= old => {}
+            Some(Span { rows, state: State::Waiting }) => rows.end = new,
+            _ => self.spans.push(Span { rows: old..new, state: State::Waiting }),
+        }
+    }
+
+    /// The rows that the segment has in Redis.
+    pub fn length(&self) -> u64 {
+        self.end() - self.start
+    }
+
+    /// The rows that are not yet in the sink or in the dead letters.
+    pub fn backlog(&self) -> u64 {
+        self.length() - self.count(&State::Done)
+    }
+
+    /// The rows that are set aside.
+    pub fn deferred(&self) -> u64 {
+        self.count(&State::Deferred)
+    }
+
+    /// Whether any row is due to be tried.
+    pub fn has_waiting(&self) -> bool {
+        self.count(&State::Waiting) > 0
+    }
+
+    /// The batch's name in the sink.
+    pub fn token(&self, rows: &Range<u64>) -> String {
+        format!("{}-{}-{}", self.segment, rows.start, rows.end)
+    }
+
+    /// The first batch that may or may not be in the sink, and its first attempt.
+    pub fn first_sent(&self) -> Option<(Range<u64>, Attempt)> {
+        self.spans.iter().find_map(|span| match &span.state {
+            State::Sent(attempt) => Some((span.rows.clone(), attempt.clone())),
+            _ => None,
+        })
+    }
+
+    /// The rows that the next batch may take. After `patience` deferred rows in a row it is one row,
+    /// twice as far on each time, so that a sink that takes none is found out in few inserts.
+    pub fn next(&self, patience: u64) -> Option<Range<u64>> {
+        let index = self.spans.iter().position(|span| span.state == State::Waiting)?;
+        let before = self.spans[..index].last().filter(|span| span.state == State::Deferred);
+        let (run, first) = (before.map_or(0, |span| size(&span.rows)), &self.spans[index].rows);
+        if run < patience {
+            return Some(first.clone());
+        }
+        let waiting = self.spans[index..].iter().take_while(|span| span.state == State::Waiting);
+        let probe = (first.start + run).min(waiting.last()?.rows.end - 1);
+        Some(probe..probe + 1)
+    }
+
+    /// Records a batch ahead of its first attempt. Rows that it passes over are deferred.
+    pub fn begin(&mut self, rows: Range<u64>, attempt: Attempt) {
+        let first = self.spans.iter().find(|span| span.state == State::Waiting);
+        let passed = first.map_or(rows.start, |span| span.rows.start)..rows.start;
+        self.set(passed, State::Deferred);
+        self.set(rows, State::Sent(attempt));
+    }
+
+    /// Starts the batch's history again, on a person's word that it is not in the sink.
+    pub fn restart(&mut self, rows: Range<u64>, attempt: Attempt) {
+        self.set(rows, State::Sent(attempt));
+    }
+
+    /// The batch is done, and `stored` of its rows are in the sink, under `schema`.
+    pub fn commit(&mut self, rows: Range<u64>, stored: u64, schema: &str) {
+        self.committed += stored;
+        self.set(rows.clone(), State::Done);
+        if stored > 0 {
+            if self.proven != schema {
+                (self.proven, self.vouched) = (schema.into(), 0);
+            }
+            self.doubted = 0;
+            self.vouch_for_rows_before(rows.start);
+        }
+    }
+
+    /// The batch is surely not in the sink, through no fault of its rows.
+    pub fn withdraw(&mut self, rows: Range<u64>) {
+        self.set(rows, State::Waiting);
+    }
+
+    /// The sink rejected the batch under `schema`, perhaps for its row at index `culprit`.
+    /// Returns true if the batch is one bad row, which the caller must make a dead letter.
+    pub fn reject(&mut self, rows: Range<u64>, culprit: Option<u64>, schema: &str) -> bool {
+        if size(&rows) == 1 {
+            let bad = self.proven == schema && rows.start < self.vouched;
+            self.set(rows, if bad { State::Done } else { State::Deferred });
+            return bad;
+        }
+        let culprit = culprit.map(|index| rows.start + index).filter(|at| rows.contains(at));
+        let (alone, rest) = culprit.map_or((rows.start, rows.start), |at| (at, at + 1));
+        // Halving the rest too keeps many bad rows from each costing an upload of all that follows.
+        for cut in [rows.start, alone, rest, rest.midpoint(rows.end), rows.end].windows(2) {
+            self.set(cut[0]..cut[1], State::Waiting);
+        }
+        false
+    }
+
+    /// Lets a few deferred rows count as bad although no later row has come, if `schema` has taken
+    /// rows before. Returns whether it did.
+    pub fn give_benefit_of_doubt(&mut self, schema: &str) -> bool {
+        let doubted = self.doubted + self.deferred();
+        let given = self.proven == schema && doubted <= BENEFIT_OF_DOUBT;
+        if given {
+            self.doubted = doubted;
+            self.vouch_for_rows_before(self.end());
+        }
+        given
+    }
+
+    /// Has the deferred rows tried again, with no verdict on them.
+    pub fn reconsider(&mut self) {
+        self.undefer_before(self.end());
+    }
+
+    /// Forgets up to `most` rows that are done at the head, and returns how many.
+    pub fn trim(&mut self, most: u64) -> u64 {
+        let Some(Span { rows, state: State::Done }) = self.spans.first_mut() else { return 0 };
+        let trimmed = size(rows).min(most);
+        (rows.start, self.start) = (rows.start + trimmed, self.start + trimmed);
+        self.spans.retain(|span| !span.rows.is_empty());
+        trimmed
+    }
+
+    /// Forgets up to `most` rows at the tail. Returns how many, and whether they are yet to be stored.
+    /// No batch may be unresolved.
+    pub fn cut_tail(&mut self, most: u64) -> Option<(u64, bool)> {
+        let Span { rows, state } = self.spans.last_mut()?;
+        let cut = (size(rows).min(most), *state != State::Done);
+        rows.end -= cut.0;
+        self.spans.retain(|span| !span.rows.is_empty());
+        // Other rows may come to stand at these positions, and must not inherit their tokens.
+        (self.segment, self.vouched) = (random_name(), 0);
+        Some(cut)
+    }
+
+    fn end(&self) -> u64 {
+        self.spans.last().map_or(self.start, |span| span.rows.end)
+    }
+
+    fn count(&self, state: &State) -> u64 {
+        self.spans.iter().filter(|span| span.state == *state).map(|span| size(&span.rows)).sum()
+    }
+
+    fn vouch_for_rows_before(&mut self, position: u64) {
+        self.vouched = self.vouched.max(position);
+        self.undefer_before(self.vouched);
+    }
+
+    fn undefer_before(&mut self, position: u64) {
+        for span in &mut self.spans {
+            if span.state == State::Deferred && span.rows.end <= position {
+                span.state = State::Waiting;
+            }
+        }
+    }
+
+    fn set(&mut self, rows: Range<u64>, state: State) {
+        if rows.is_empty() {
+            return;
+        }
+        let within = |from: u64, to: u64| {
+            let clipped = self.spans.iter().map(move |span| Span {
+                rows: span.rows.start.max(from)..span.rows.end.min(to),
+                state: span.state.clone(),
+            });
+            clipped.filter(|span| !span.rows.is_empty())
+        };
+        let (before, after) = (within(0, rows.start), within(rows.end, u64::MAX));
+        self.spans = before.chain([Span { rows, state }]).chain(after).collect();
+        self.spans.dedup_by(|next, last| {
+            let merge = next.state == last.state && matches!(last.state, State::Done | State::Deferred);
+            if merge {
+                last.rows.end = next.rows.end;
+            }
+            merge
+        });
+    }
+}
+
+fn size(rows: &Range<u64>) -> u64 {
+    rows.end - rows.start
+}
+
+fn random_name() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}

@@ -1,0 +1,165 @@
+//! Requests to ClickHouse's HTTP interface, and what each kind of error says of an insert.
+
+use std::{sync::LazyLock, time::Duration};
+
+use regex::Regex;
+use reqwest::{Body, Method, RequestBuilder, header::CONTENT_ENCODING};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    api::{Problem, Reason},
+    flush::sink::{Failure, abridge},
+    store::{
+        Endpoint,
+        http::{self, HttpError},
+    },
+};
+
+const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
+const INSERT_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// UNKNOWN_USER, WRONG_PASSWORD, REQUIRED_PASSWORD, IP_ADDRESS_NOT_ALLOWED, READONLY,
+/// DATABASE_ACCESS_DENIED, ACCESS_DENIED and AUTHENTICATION_FAILED.
+const DENIED: [u32; 8] = [192, 193, 194, 195, 164, 291, 497, 516];
+/// UNKNOWN_TABLE and UNKNOWN_DATABASE.
+const MISSING: [u32; 2] = [60, 81];
+/// UNKNOWN_SETTING, TOO_MANY_SIMULTANEOUS_QUERIES and SETTING_CONSTRAINT_VIOLATION.
+const NOT_STARTED: [u32; 3] = [115, 202, 452];
+/// Cut streams, timeouts, cancellations, the network, memory, disk and unclassified exceptions.
+/// They can strike while a row is being read, and are no fault of that row.
+const ACCIDENTS: [u32; 17] =
+    [3, 24, 32, 33, 74, 159, 173, 209, 210, 236, 241, 243, 271, 394, 561, 1000, 1001];
+/// What a constraint, or a column's expression, says of a value: failures to parse or convert,
+/// arguments out of bounds, division by zero, arrays of different sizes, and `throwIf`.
+const BAD_VALUES: [u32; 17] =
+    [6, 27, 38, 41, 69, 70, 72, 153, 190, 349, 376, 395, 407, 467, 469, 675, 676];
+
+/// Why a request failed.
+pub enum Error {
+    Http(HttpError),
+    /// It was answered, but not as ClickHouse answers.
+    Foreign(u16),
+    Exception { code: u32, message: String },
+}
+
+pub struct Client(pub Endpoint);
+
+impl Client {
+    /// Runs a `SELECT`, and returns its rows.
+    pub async fn query<T: DeserializeOwned>(&self, sql: String) -> Result<Vec<T>, Problem> {
+        let options = [
+            ("default_format", "JSONEachRow"),
+            ("output_format_json_quote_64bit_integers", "0"),
+            ("use_query_cache", "0"),
+            ("skip_unavailable_shards", "0"),
+        ];
+        let rows = async {
+            let body = send(self.post()?.query(&options).timeout(QUERY_TIMEOUT).body(sql)).await?;
+            let rows = serde_json::Deserializer::from_str(&body).into_iter();
+            rows.collect::<Result<_, _>>().map_err(|_| Error::Foreign(200))
+        };
+        rows.await.map_err(|error| self.explain(&error))
+    }
+
+    /// Sends an insert whose body is compressed with zstd.
+    pub async fn insert(&self, options: &[(&str, &str)], body: Body) -> Result<(), Error> {
+        let request = self.post()?.query(options).header(CONTENT_ENCODING, "zstd");
+        match send(request.timeout(INSERT_TIMEOUT).body(body)).await?.trim() {
+            "" => Ok(()),
+            _ => Err(Error::Foreign(200)),
+        }
+    }
+
+    fn post(&self) -> Result<RequestBuilder, Error> {
+        let request = http::request(Method::POST, &self.0, None).map_err(Error::Http)?;
+        Ok(request.query(&[("wait_end_of_query", "1")]))
+    }
+
+    /// What `error` says of an insert. One that `spreads` over shards can fail on one of them after
+    /// another has stored its part. A culprit is numbered among the rows that were sent.
+    pub fn judge(&self, error: &Error, has_views: bool, spreads: bool) -> Failure {
+        static ROW: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\(at row (\d+)\)|is violated at row (\d+)").unwrap());
+        let Error::Exception { code, message } = error else {
+            return match error {
+                Error::Http(HttpError::BadPem(_) | HttpError::BadRequest) => Failure::Refused(self.explain(error)),
+                _ => Failure::Unknown(self.explain(error)),
+            };
+        };
+        // The table has the rows by then, whatever the code.
+        if has_views && message.contains("while pushing to view") {
+            let view = message.rsplit("while pushing to view").next().unwrap_or_default();
+            let message = format!(
+                "The table has a batch that view{} failed on. Correct or drop the view: the batch is sent again under its token. It said: {}",
+                view.split(['(', ':']).next().unwrap_or_default().trim_end_matches(['.', ' ']),
+                abridge(message)
+            );
+            return Failure::Unknown(Problem::new(Reason::SinkViewFailed, message));
+        }
+        let row = ROW.captures_iter(message).last();
+        let parsing = row.as_ref().is_some_and(|row| row.get(1).is_some());
+        let number = row.and_then(|row| row.get(1).or(row.get(2))?.as_str().parse::<usize>().ok());
+        if ACCIDENTS.contains(code) || (spreads && (!parsing || message.contains("Received from"))) {
+            Failure::Unknown(self.explain(error))
+        } else if parsing || BAD_VALUES.contains(code) || message.contains("Too many partitions for single") {
+            // Row numbers change as a batch is split, and would make the same error look new.
+            let text = message.split(": (at row").next().unwrap_or(message);
+            let culprit = number.and_then(|number| number.checked_sub(1));
+            Failure::Rejected { culprit, error: abridge(text) }
+        } else if [&DENIED[..], &MISSING, &NOT_STARTED].concat().contains(code) {
+            Failure::Refused(self.explain(error))
+        } else {
+            Failure::Unknown(self.explain(error))
+        }
+    }
+
+    fn explain(&self, error: &Error) -> Problem {
+        let reach = "Check that it runs, and that the network lets the worker through";
+        let (reason, cause, fix) = match error {
+            Error::Http(error) => match error {
+                HttpError::Tls(_) => (Reason::TlsFailed, error.to_string(), "Check the Secret in tls"),
+                HttpError::BadPem(_) | HttpError::BadRequest => {
+                    (Reason::SecretInvalid, error.to_string(), "Correct that")
+                }
+                _ => (Reason::SinkUnreachable, error.to_string(), reach),
+            },
+            Error::Foreign(401 | 403) => (Reason::SinkAuthFailed, "the login was refused".into(), LOGIN),
+            Error::Foreign(status) => (
+                Reason::SinkUnreachable,
+                format!("the answer, with status {status}, is not ClickHouse's"),
+                "Check that url names its HTTP port, and any proxy in front of it",
+            ),
+            // Its own words are long, and name files on the server.
+            Error::Exception { code: 192..=194 | 516, .. } => {
+                (Reason::SinkAuthFailed, "the login was refused".into(), LOGIN)
+            }
+            Error::Exception { code, message } => match *code {
+                code if DENIED.contains(&code) => (Reason::SinkAuthFailed, abridge(message), "Grant that to the user"),
+                code if MISSING.contains(&code) => (Reason::SinkNotFound, abridge(message), "Create it"),
+                _ => (Reason::SinkFailed, abridge(message), "It is tried again"),
+            },
+        };
+        Problem::new(reason, format!("ClickHouse at {}: {}. {fix}.", self.0, cause.trim_end_matches('.')))
+    }
+}
+
+const LOGIN: &str = "Correct username, or the password in passwordSecretRef";
+
+/// A status of 200 can still carry an exception, in a header or in the body.
+async fn send(request: RequestBuilder) -> Result<String, Error> {
+    static CODE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"Code: (\d+)\. ").unwrap());
+    let failed = |error: reqwest::Error| Error::Http(error.into());
+    let response = request.send().await.map_err(failed)?;
+    let status = response.status().as_u16();
+    let header = response.headers().get("X-ClickHouse-Exception-Code");
+    let header = header.map(|code| code.to_str().ok().and_then(|code| code.parse().ok()).unwrap_or(0));
+    let body = response.text().await.map_err(failed)?;
+    let is_rows = status == 200 && body.starts_with('{');
+    let quoted = CODE.captures(&body).filter(|_| !is_rows).and_then(|code| code[1].parse().ok());
+    match header.or(quoted) {
+        Some(code) if body.is_empty() => Err(Error::Exception { code: 1000, message: format!("exception {code}") }),
+        Some(code) => Err(Error::Exception { code, message: body }),
+        None if status == 200 => Ok(body),
+        None => Err(Error::Foreign(status)),
+    }
+}

@@ -1,0 +1,91 @@
+//! What Postgres says of the table, and whether Weir can store a batch there once.
+
+use serde::Deserialize;
+
+use crate::{
+    api::{Problem, Reason},
+    store::postgres::identifier,
+};
+
+/// The answer to `describe.sql`.
+#[derive(Debug, Deserialize)]
+#[allow(dead_code, reason = "some fields only feed the schema's digest")]
+pub struct Description {
+    oid: i64,
+    schema: String,
+    name: String,
+    kind: String,
+    logged: bool,
+    insertable: bool,
+    user: String,
+    /// Whether the user may use the table of markers. None if that does not exist.
+    pub markers: Option<bool>,
+    creatable: bool,
+    /// The columns that an insert can set.
+    pub columns: Vec<Column>,
+    rules: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[allow(dead_code, reason = "some fields only feed the schema's digest")]
+pub struct Column {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub type_: String,
+    required: bool,
+    /// An expression, as Postgres prints it.
+    pub default: Option<String>,
+}
+
+impl Description {
+    pub fn table(&self) -> String {
+        format!("{}.{}", identifier(&self.schema), identifier(&self.name))
+    }
+
+    pub fn marker_table(&self) -> String {
+        format!("{}.weir_flushed", identifier(&self.schema))
+    }
+
+    pub fn create_markers(&self) -> String {
+        format!(
+            "CREATE TABLE IF NOT EXISTS {} (token text PRIMARY KEY, stream text NOT NULL, segment text NOT NULL, flushed_at timestamptz NOT NULL DEFAULT now())",
+            self.marker_table()
+        )
+    }
+
+    /// All that decides whether a row is taken.
+    pub fn digest(&self, more: impl std::fmt::Debug) -> String {
+        crate::flush::sink::digest(&(self.oid, &self.columns, &self.rules, more))
+    }
+
+    pub fn audit(&self) -> Result<(), Problem> {
+        let (table, user) = (self.table(), identifier(&self.user));
+        let grant = format!("GRANT SELECT, INSERT, DELETE ON {} TO {user}", self.marker_table());
+        let cause = if !["r", "p"].contains(&self.kind.as_str()) {
+            "is no ordinary table, so its rows may not commit with their marker. Name the table behind it".into()
+        } else if !self.logged {
+            format!("is unlogged, so a crash would empty it. Run: ALTER TABLE {table} SET LOGGED")
+        } else if !self.insertable {
+            let message = format!("The user may not insert. Run: GRANT INSERT ON {table} TO {user}");
+            return Err(Problem::new(Reason::SinkAuthFailed, message));
+        } else if self.markers == Some(false) {
+            format!("has a table of markers that the user may not use. Run: {grant}")
+        } else if self.markers.is_none() && !self.creatable {
+            format!("needs a table of markers. Run: {}; {grant}", self.create_markers())
+        } else {
+            return Ok(());
+        };
+        Err(Problem::new(Reason::SinkCannotDeduplicate, format!("{table} {cause}")))
+    }
+}
+
+/// The schemas and names that `written` may mean, the likeliest first. Either part may be quoted.
+pub fn readings(written: &str) -> (Vec<Option<String>>, Vec<String>) {
+    let plain = |part: &str| match part.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+        Some(quoted) => quoted.replace("\"\"", "\""),
+        None => part.to_owned(),
+    };
+    let qualified = written.match_indices('.');
+    let qualified = qualified.map(|(dot, _)| (Some(plain(&written[..dot])), plain(&written[dot + 1..])));
+    qualified.chain([(None, plain(written))]).unzip()
+}

@@ -1,0 +1,85 @@
+//! How many connections there are: taking turns, and keeping them between uses.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock, Weak},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use sqlx::PgConnection;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{Endpoint, PostgresError, connect, host, port};
+
+/// How many [`Slot`]s this process hands out for one address.
+pub const CONNECTION_LIMIT: usize = 16;
+/// Less than the time after which proxies and NATs drop a silent connection.
+const IDLE_LIMIT: Duration = Duration::from_secs(30);
+
+/// The right to hold one of an address's [`CONNECTION_LIMIT`] connections.
+pub struct Slot {
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Slot {
+    /// Waits for a turn at `endpoint`.
+    pub async fn wait_for(endpoint: &Endpoint) -> Self {
+        static SLOTS: LazyLock<Mutex<HashMap<String, Weak<Semaphore>>>> =
+            LazyLock::new(Mutex::default);
+        let address = format!("{}:{}", host(endpoint), port(endpoint));
+        let slots = {
+            let mut all = SLOTS.lock();
+            all.retain(|_, slots| slots.strong_count() > 0);
+            all.get(&address).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let slots = Arc::new(Semaphore::new(CONNECTION_LIMIT));
+                all.insert(address, Arc::downgrade(&slots));
+                slots
+            })
+        };
+        Self { _permit: slots.acquire_owned().await.expect("nothing closes the semaphore") }
+    }
+}
+
+/// Connections to one endpoint, kept between uses. Its users bound their number.
+pub struct Pool {
+    endpoint: Endpoint,
+    idle: Mutex<Vec<(PgConnection, Instant)>>,
+}
+
+impl Pool {
+    /// A pool with no connection yet.
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self { endpoint, idle: Mutex::default() }
+    }
+
+    /// Where it connects to.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// The connection that was used last, or a new one.
+    pub async fn take(&self) -> Result<PgConnection, PostgresError> {
+        let kept = {
+            let mut idle = self.idle.lock();
+            idle.retain(|(_, since)| since.elapsed() < IDLE_LIMIT);
+            idle.pop()
+        };
+        match kept {
+            Some((connection, _)) => Ok(connection),
+            None => connect(&self.endpoint).await,
+        }
+    }
+
+    /// Keeps a connection that is in no transaction. Dropping one closes it, so work that failed or
+    /// was cancelled never leaves a transaction behind for the next user.
+    pub fn keep(&self, connection: PgConnection) {
+        self.idle.lock().push((connection, Instant::now()));
+    }
+
+    /// Closes the idle connections. Whatever broke one has most likely broken them all.
+    pub fn clear(&self) {
+        self.idle.lock().clear();
+    }
+}
+
