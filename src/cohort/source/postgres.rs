@@ -51,14 +51,14 @@ impl Query {
 
     /// Has the query parsed, without running it.
     pub async fn check(&self, timeout: Duration) -> Result<(), SourceError> {
-        let slot = Slot::wait_for(&self.endpoint).await;
-        let (connection, _) = within(timeout, self.prepare(&slot)).await?;
+        let _slot = Slot::wait_for(&self.endpoint).await;
+        let (connection, _) = within(timeout, self.prepare()).await?;
         within(timeout, connection.close()).await
     }
 
     async fn stream(self, outlet: Outlet, timeout: Duration) -> Result<(), SourceError> {
-        let slot = Slot::wait_for(&self.endpoint).await;
-        let (mut connection, copy) = within(timeout, self.prepare(&slot)).await?;
+        let _slot = Slot::wait_for(&self.endpoint).await;
+        let (mut connection, copy) = within(timeout, self.prepare()).await?;
         let rows = within(timeout, connection.copy_out_raw(&copy)).await?;
         outlet.forward(rows, timeout).await?;
         // Every row has arrived and there is nothing to commit, so a failed goodbye is no loss.
@@ -67,8 +67,8 @@ impl Query {
     }
 
     /// Returns a connection in a read-only transaction, and the `COPY` statement to run on it.
-    async fn prepare(&self, slot: &Slot) -> Result<(PgConnection, String), SourceError> {
-        let mut connection = postgres::connect(&self.endpoint, slot).await?;
+    async fn prepare(&self) -> Result<(PgConnection, String), SourceError> {
+        let mut connection = postgres::connect(&self.endpoint).await?;
         connection.execute(sqlx::raw_sql(include_str!("begin_read_only.sql"))).await?;
         match parse(&mut connection, &self.text).await? {
             1 => {}
