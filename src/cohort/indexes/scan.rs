@@ -14,7 +14,7 @@ use crate::{
     store::redis::{Node, Redis},
 };
 
-/// From this size on, two halves are read at once, so that Redis never waits for the worker.
+/// From this size on, four parts are read at once, so that Redis never waits for the worker.
 const SPLIT_FROM: u64 = 50_000;
 
 type Page = Vec<Vec<u8>>;
@@ -34,9 +34,9 @@ pub async fn scan_set(
         return Ok(List::empty(workspace));
     }
     let node = redis.master_of(set.as_bytes()).await?;
-    let (pages, mut to_sort) = mpsc::channel::<Page>(2);
+    let (pages, mut to_sort) = mpsc::channel::<Page>(8);
     let read = async move {
-        let parts = if size < SPLIT_FROM { 1 } else { 2 };
+        let parts = if size < SPLIT_FROM { 1 } else { 4 };
         let scans = (0..parts).map(|part| scan_part(&node, set, page_size, part, parts, &pages));
         try_join_all(scans).await.map(drop)
     };
@@ -57,8 +57,8 @@ pub async fn scan_set(
     Ok(members)
 }
 
-/// Redis counts a cursor up from its highest bit, so all even cursors come before all odd ones, and
-/// each half can be read by itself. Were that to change, the count of members would show it.
+/// Redis counts a cursor up from its highest bit, so cursors with the same lowest bits follow one
+/// another, and each such part can be read by itself. Were that to change, the count would show it.
 async fn scan_part(
     node: &Node,
     set: &str,

@@ -7,18 +7,18 @@ use crate::api::Problem;
 
 pub(super) const HEADER: usize = 2;
 /// Above the longest record, so that a full buffer always holds a whole one.
-const BUFFER: usize = 128 << 10;
+pub(super) const BUFFER: usize = 128 << 10;
 
 /// Names a version of a cohort, whatever order its members came in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Digest(pub String);
 
 impl Digest {
-    fn start(workspace: &Workspace) -> blake3::Hasher {
+    pub(super) fn start(workspace: &Workspace) -> blake3::Hasher {
         blake3::Hasher::new_keyed(blake3::hash(workspace.cohort.as_bytes()).as_bytes())
     }
 
-    fn finish(hasher: &blake3::Hasher) -> Self {
+    pub(super) fn finish(hasher: &blake3::Hasher) -> Self {
         Self(hasher.finalize().to_hex()[..32].into())
     }
 }
@@ -33,7 +33,7 @@ impl fmt::Display for Digest {
 #[derive(Clone, Debug)]
 pub struct List {
     /// An empty list has no file.
-    file: Option<Arc<ScratchFile>>,
+    pub(super) file: Option<Arc<ScratchFile>>,
     /// How many members it has.
     pub count: u64,
     /// The digest of its members.
@@ -74,58 +74,6 @@ impl List {
     /// Reads from the start.
     pub fn reader(&self) -> Reader {
         Reader { file: self.file.clone(), offset: 0, buffer: Vec::new(), start: 0, end: 0 }
-    }
-}
-
-/// Writes a list. The caller supplies distinct members in order.
-pub struct Writer<'a> {
-    workspace: &'a Workspace,
-    file: Option<ScratchFile>,
-    buffer: Vec<u8>,
-    hasher: blake3::Hasher,
-    count: u64,
-}
-
-impl<'a> Writer<'a> {
-    /// Starts an empty list.
-    pub fn new(workspace: &'a Workspace) -> Self {
-        Self {
-            workspace,
-            file: None,
-            buffer: Vec::new(),
-            hasher: Digest::start(workspace),
-            count: 0,
-        }
-    }
-
-    /// Appends a member.
-    #[inline]
-    pub fn push(&mut self, member: &[u8]) -> Result<(), Problem> {
-        if self.buffer.len() + HEADER + member.len() > BUFFER {
-            self.flush()?;
-        }
-        encode(&mut self.buffer, member);
-        self.count += 1;
-        Ok(())
-    }
-
-    /// Ends the list.
-    pub fn finish(mut self) -> Result<List, Problem> {
-        self.flush()?;
-        Ok(List {
-            file: self.file.map(Arc::new),
-            count: self.count,
-            digest: Digest::finish(&self.hasher),
-        })
-    }
-
-    fn flush(&mut self) -> Result<(), Problem> {
-        if !self.buffer.is_empty() {
-            self.hasher.update(&self.buffer);
-            self.workspace.append(&mut self.file, &self.buffer)?;
-            self.buffer.clear();
-        }
-        Ok(())
     }
 }
 
@@ -194,7 +142,7 @@ pub struct Chunk {
 
 impl Chunk {
     /// Small enough that a script over a chunk keeps Redis for about a millisecond.
-    const MEMBERS: usize = 500;
+    const MEMBERS: usize = 250;
     const BYTES: usize = 64 << 10;
 
     /// The chunk that [`Self::bytes`] came from.

@@ -8,12 +8,14 @@ mod file;
 mod scratch;
 mod sort;
 mod workspace;
+mod writer;
 
 pub use diff::{Change, diff};
-pub use file::{Chunk, Digest, List, Writer};
+pub use file::{Chunk, Digest, List};
 pub use scratch::Scratch;
 pub use sort::Sorter;
 pub use workspace::{Memory, Workspace};
+use writer::Writer;
 
 /// Orders members. It is part of a digest, so it must never change.
 fn hash(member: &[u8]) -> u64 {

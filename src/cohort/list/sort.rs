@@ -127,7 +127,7 @@ impl Sorter {
         Ok(())
     }
 
-    fn drain_into(mut self, list: &mut Writer<'_>) -> Result<(), Problem> {
+    fn drain_into(mut self, list: &mut Writer) -> Result<(), Problem> {
         let (budget, deepest) = (self.budget, self.depth == 7);
         let fits = |partition: &Partition| {
             let needed = partition.bytes + partition.count * size_of::<Entry>();
@@ -186,7 +186,7 @@ fn write_sorted(
     bytes: &[u8],
     count: usize,
     entries: &mut Vec<Entry>,
-    list: &mut Writer<'_>,
+    list: &mut Writer,
 ) -> Result<(), Problem> {
     let member = |entry: &Entry| decode(&bytes[entry.offset..]).unwrap_or_default();
     entries.clear();
