@@ -990,6 +990,10 @@ spec:
                     items:
                       type: string
                     type: array
+                  sealed:
+                    description: Lines that hold users' data, encrypted for the command that asked.
+                    nullable: true
+                    type: string
                 required:
                 - id
                 - lines

@@ -11,4 +11,5 @@ pub mod store;
 pub mod worker;
 
 /// Every kind that has workers. The operator, the hosts and the commands all go by this list.
-pub static KINDS: &[&dyn worker::Kind] = &[&worker::KindOf::<cohort::CohortEngine>::KIND, &worker::KindOf::<flush::FlushEngine>::KIND];
+pub static KINDS: &[&dyn worker::Kind] =
+    &[&worker::KindOf::<cohort::CohortEngine>::KIND, &worker::KindOf::<flush::FlushEngine>::KIND];

@@ -24,7 +24,8 @@ class Postgres:
         return run([tools.program("psql"), "-XqAt", "-v", "ON_ERROR_STOP=1", self.url], sql)
 
 
-def start(box: Sandbox) -> Postgres:
+def start(box: Sandbox, durable: bool = False) -> Postgres:
+    """With `durable` it syncs each commit, and has the memory of a small production server."""
     server = Postgres(box.port(), secrets.token_hex(12))
     home = box.subfolder("postgres")
     (home / "password").write_text(server.password)
@@ -40,7 +41,8 @@ def start(box: Sandbox) -> Postgres:
     options += ["--no-sync", f"--pwfile={home / 'password'}"]
     run(["setpriv", *user, programs / "initdb", *options, data], cwd=home)
     settings = [f"--port={server.port}", "--listen_addresses=127.0.0.1"]
-    settings += ["--unix_socket_directories=", "--fsync=off"]
+    settings += ["--unix_socket_directories="]
+    settings += ["--shared_buffers=1GB", "--max_wal_size=8GB"] if durable else ["--fsync=off"]
     box.start(
         "postgres",
         [programs / "postgres", "-D", data, *settings],

@@ -37,6 +37,7 @@ GROUPS = {
     ),
     "redis": Group(("redis-server", "redis-cli"), conda=("redis-server==8.8.0",)),
     "postgres": Group(("postgres", "initdb", "pg_isready", "psql"), conda=("postgresql==18.6",)),
+    "clickhouse": Group((), pip=("--no-deps", "chdb-core==26.12.0", "zstandard==0.25.0")),
     "helm": Group(("helm",), conda=("kubernetes-helm==4.2.0",)),
     "s3": Group(("weed",), conda=("seaweedfs==4.18",)),
     "node": Group(
@@ -60,6 +61,13 @@ def program(name: str) -> Path:
     if not (BIN / name).exists():
         raise SetupError(f"{name} is not installed: run dev/install")
     return BIN / name
+
+
+def python(group: str) -> Path:
+    """The interpreter that has a group's libraries."""
+    if not (TOOLS / f"{group}.installed").exists():
+        raise SetupError(f"{group} is not installed: run dev/install")
+    return VENV / "bin/python"
 
 
 def install(groups: Iterable[str]) -> None:

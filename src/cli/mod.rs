@@ -85,7 +85,9 @@ fn start(Cli { command, log_format }: Cli) -> anyhow::Result<ExitCode> {
         Command::Check(options) => check::run(options, shutdown).await,
         Command::Verify(options) => verify::run(options, shutdown).await,
         Command::DeadLetters(options) => dead_letters::run(options, shutdown).await,
-        Command::HandBack(target) => target.run(crate::worker::Command::HandBack {}, shutdown).await,
+        Command::HandBack(target) => {
+            target.run(crate::worker::Command::HandBack {}, shutdown).await
+        }
         Command::Crds(options) => crds::run(options),
     }));
     runtime.shutdown_timeout(THREAD_GRACE);

@@ -8,7 +8,10 @@ use indicatif::MultiProgress;
 use tokio_util::sync::CancellationToken;
 
 use super::{Files, exit_code, print_finding};
-use crate::{host::{Health, LocalHost}, manifest::Manifest};
+use crate::{
+    host::{Health, LocalHost},
+    manifest::Manifest,
+};
 
 #[derive(Args)]
 pub(super) struct Options {

@@ -11,7 +11,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{
     context::{Cohort, Context},
     health::Health,
-    job::{Job},
+    job::Job,
     task::{self, Cues, Event, News},
 };
 use crate::{

@@ -72,7 +72,9 @@ impl Board {
 
     /// Forgets what was found under the last spec.
     pub fn begin(&self, summary: String) {
-        self.change(|state| (state.summary, state.inspection, state.problem) = (summary, None, None));
+        self.change(|state| {
+            (state.summary, state.inspection, state.problem) = (summary, None, None)
+        });
     }
 
     /// Records whether the worker has the lease.
@@ -150,7 +152,8 @@ impl Metrics {
         let Some(detail) = detail else { return *gauges = None };
         let now = Timestamp::now().as_second();
         let age = detail.oldest_row_time.as_ref().map(|since| now - since.0.as_second());
-        let gauges = gauges.get_or_insert_with(|| [&BACKLOG, &OLDEST, &DEAD].map(|it| it.of(&self.id)));
+        let gauges =
+            gauges.get_or_insert_with(|| [&BACKLOG, &OLDEST, &DEAD].map(|it| it.of(&self.id)));
         for (gauge, value) in gauges.iter().zip([detail.backlog, age, detail.dead_letters]) {
             gauge.set(value.unwrap_or(0));
         }
@@ -176,7 +179,9 @@ impl State {
         let refusal = problems.clone().find(|it| it.reason == Reason::SinkCannotDeduplicate);
         let safety = match (refusal, redis, sink) {
             (Some(problem), ..) => Safety::Unsafe(problem.clone()),
-            (_, Ok((safety @ Safety::Unsafe(_), _)), _) | (_, Ok((safety, _)), Ok(())) => safety.clone(),
+            (_, Ok((safety @ Safety::Unsafe(_), _)), _) | (_, Ok((safety, _)), Ok(())) => {
+                safety.clone()
+            }
             _ => Safety::Unknown,
         };
         Report {
@@ -190,7 +195,8 @@ impl State {
     }
 
     fn detail(&self) -> Option<BufferFlushDetail> {
-        let (_, Look { ledger, unsealed, dead, .. }) = self.inspection.as_ref()?.redis.as_ref().ok()?;
+        let (_, Look { ledger, unsealed, dead, .. }) =
+            self.inspection.as_ref()?.redis.as_ref().ok()?;
         let since = match ledger.backlog() {
             0 => self.unsealed_since.filter(|_| *unsealed > 0).map(Timestamp::as_second),
             _ => Some(ledger.since / 1000),

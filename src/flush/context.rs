@@ -47,7 +47,8 @@ impl Setup {
     pub fn of(order: &Order<BufferFlushSpec>) -> Result<Self, Problem> {
         let spec = &order.spec;
         if spec.batch.max_bytes.0 > LARGEST_BATCH.0 {
-            let message = format!("spec.batch.maxBytes is too large. Write {LARGEST_BATCH} or less.");
+            let message =
+                format!("spec.batch.maxBytes is too large. Write {LARGEST_BATCH} or less.");
             return Err(Problem::new(Reason::InvalidSpec, message));
         }
         Ok(Self {

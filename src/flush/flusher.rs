@@ -180,24 +180,30 @@ impl Flusher {
         &mut self,
         ended: Result<(u64, Outcome), tokio::task::JoinError>,
     ) -> Result<(), Problem> {
-        let (serial, outcome) = ended.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
+        let (serial, outcome) =
+            ended.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()));
         self.running.remove(&serial);
         self.settle(outcome).await
     }
 
-    async fn settle(&mut self, Outcome { positions, schema, result }: Outcome) -> Result<(), Problem> {
+    async fn settle(
+        &mut self,
+        Outcome { positions, schema, result }: Outcome,
+    ) -> Result<(), Problem> {
         let (mut ledger, start) = (self.buffer.ledger().clone(), positions.start);
         match result {
             Ok(Screened { objects, malformed, counts, .. }) => {
                 ledger.commit(positions, objects, &schema);
-                let dead = malformed.into_iter().map(|(index, error)| (start + index as u64, error));
+                let dead =
+                    malformed.into_iter().map(|(index, error)| (start + index as u64, error));
                 self.buffer.save(ledger, dead.collect()).await?;
                 self.extended &= objects == 0;
                 self.context.board.committed(objects);
                 let setup = &self.context.setup;
                 if let Some(notify) = &setup.notify
                     && let Err(problem) =
-                        notify::publish(&self.context.redis, &setup.keys.list, notify, &counts).await
+                        notify::publish(&self.context.redis, &setup.keys.list, notify, &counts)
+                            .await
                 {
                     self.context.board.notification_failed(&problem);
                 }

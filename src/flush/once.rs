@@ -59,7 +59,10 @@ pub async fn hand_back(context: &Arc<Context>, stop: &CancellationToken) -> Find
 }
 
 /// Pauses and returns true if `attempt` found the old flusher holding its lock.
-async fn must_wait(attempt: Result<(), Problem>, stop: &CancellationToken) -> Result<bool, Problem> {
+async fn must_wait(
+    attempt: Result<(), Problem>,
+    stop: &CancellationToken,
+) -> Result<bool, Problem> {
     match attempt {
         Err(problem) if problem.reason == Reason::WaitingForLegacyLock && !stop.is_cancelled() => {
             tokio::time::sleep(Duration::from_millis(50)).await;

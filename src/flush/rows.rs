@@ -51,7 +51,8 @@ pub fn screen(
         let objection = match parse(row, &mut fields) {
             Ok(text) => {
                 found.objects += 1;
-                let counted = count_by.and_then(|name| fields.iter().rfind(|field| field.0 == name));
+                let counted =
+                    count_by.and_then(|name| fields.iter().rfind(|field| field.0 == name));
                 *counts.entry(counted.map_or("null", |field| field.1)).or_default() += 1;
                 found.objection.is_none().then(|| encode(text, &fields).err()).flatten()
             }

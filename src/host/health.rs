@@ -10,7 +10,12 @@ use std::{
 };
 
 use anyhow::Context;
-use axum::{Router, extract::State, http::{StatusCode, header::CONTENT_TYPE}, routing::get};
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::get,
+};
 use tokio::net::TcpListener;
 
 use crate::worker::metrics::exposition;

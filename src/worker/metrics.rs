@@ -55,7 +55,8 @@ impl<I: Instrument> Metric<I> {
         });
         let labels = [("namespace", &*id.namespace), ("name", &id.name)].into_iter().chain(label);
         // The library writes values as they are.
-        let escape = |text: &str| text.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+        let escape =
+            |text: &str| text.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
         let labels: Labels = labels.map(|(name, value)| (name, escape(value))).collect();
         Series { instrument: family.get_or_create_owned(&labels), family: family.clone(), labels }
     }

@@ -7,6 +7,7 @@ mod chart;
 mod cohort;
 mod cohort_sources;
 mod demo;
+mod flush;
 mod harness;
 mod manifests;
 mod operator;

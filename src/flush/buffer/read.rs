@@ -22,7 +22,11 @@ impl Buffer {
     /// The rows at `positions`, as many as fit in `max_bytes`, and one at least.
     ///
     /// They are the segment's own only if a write succeeds afterwards.
-    pub async fn read(&mut self, positions: Range<u64>, max_bytes: u64) -> Result<Vec<Row>, Problem> {
+    pub async fn read(
+        &mut self,
+        positions: Range<u64>,
+        max_bytes: u64,
+    ) -> Result<Vec<Row>, Problem> {
         let segment = [self.context.setup.keys.segment.as_bytes()];
         let (mut rows, mut bytes) = (Vec::new(), 0);
         let mut offsets = positions.start - self.ledger.start..positions.end - self.ledger.start;
@@ -34,9 +38,12 @@ impl Buffer {
                 let message = "The buffer changed while it was read. The work is tried again.";
                 return Err(Problem::new(Reason::LeaseLost, message));
             }
-            let (count, size) = (page.len() as u64, page.iter().flatten().map(Vec::len).sum::<usize>());
-            let in_redis = size as u64 + ROW_LIMIT * page.iter().filter(|row| row.is_none()).count() as u64;
-            self.page_rows = (PAGE_BYTES * count / in_redis.max(1)).clamp(1, PAGE_ROWS.min(8 * self.page_rows));
+            let (count, size) =
+                (page.len() as u64, page.iter().flatten().map(Vec::len).sum::<usize>());
+            let in_redis =
+                size as u64 + ROW_LIMIT * page.iter().filter(|row| row.is_none()).count() as u64;
+            self.page_rows =
+                (PAGE_BYTES * count / in_redis.max(1)).clamp(1, PAGE_ROWS.min(8 * self.page_rows));
             (offsets.start, bytes) = (offsets.start + count, bytes + size as u64);
             rows.extend(page);
         }

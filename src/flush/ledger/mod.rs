@@ -248,7 +248,8 @@ impl Ledger {
         let (before, after) = (within(0, rows.start), within(rows.end, u64::MAX));
         self.spans = before.chain([Span { rows, state }]).chain(after).collect();
         self.spans.dedup_by(|next, last| {
-            let merge = next.state == last.state && matches!(last.state, State::Done | State::Deferred);
+            let merge =
+                next.state == last.state && matches!(last.state, State::Done | State::Deferred);
             if merge {
                 last.rows.end = next.rows.end;
             }

@@ -93,9 +93,8 @@ impl SinkSettings {
     /// Fills in the Secrets of the spec's sink.
     pub fn resolve(spec: &BufferFlushSpec, secrets: &Secrets) -> Result<Self, Problem> {
         match (&spec.sink.clickhouse, &spec.sink.postgres) {
-            (Some(sink), _) => {
-                clickhouse::Settings::resolve(sink, spec.unknown_fields, secrets).map(Self::ClickHouse)
-            }
+            (Some(sink), _) => clickhouse::Settings::resolve(sink, spec.unknown_fields, secrets)
+                .map(Self::ClickHouse),
             (_, Some(sink)) => {
                 postgres::Settings::resolve(sink, spec.unknown_fields, secrets).map(Self::Postgres)
             }
@@ -108,7 +107,9 @@ impl Sink {
     /// A handle that has not connected yet.
     pub fn new(settings: SinkSettings) -> Self {
         match settings {
-            SinkSettings::ClickHouse(it) => Self::ClickHouse(clickhouse::ClickHouse::new(it).into()),
+            SinkSettings::ClickHouse(it) => {
+                Self::ClickHouse(clickhouse::ClickHouse::new(it).into())
+            }
             SinkSettings::Postgres(it) => Self::Postgres(postgres::Postgres::new(it).into()),
         }
     }

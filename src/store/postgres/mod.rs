@@ -4,8 +4,8 @@ mod pool;
 
 use std::{collections::HashMap, io, time::Duration};
 
-pub use pool::{CONNECTION_LIMIT, Pool, Slot};
 use percent_encoding::percent_decode_str;
+pub use pool::{CONNECTION_LIMIT, Pool, Slot};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use sqlx::{
     ConnectOptions, PgConnection,

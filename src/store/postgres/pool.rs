@@ -82,4 +82,3 @@ impl Pool {
         self.idle.lock().clear();
     }
 }
-

@@ -29,7 +29,8 @@ impl Node {
                 return Err(Problem::new(Reason::ReplicasBehind, message));
             }
             let turn_ends = Instant::now() + TURN;
-            let asked = self.send(cmd("WAIT").arg(replicas.len()).arg(TURN.as_millis() as u64)).await;
+            let asked =
+                self.send(cmd("WAIT").arg(replicas.len()).arg(TURN.as_millis() as u64)).await;
             (_, replicas) = self.offsets().await?;
             if asked.is_err() || replicas.iter().any(|offset| *offset < wanted) {
                 sleep_until(turn_ends).await;

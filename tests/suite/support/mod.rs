@@ -5,13 +5,16 @@
 
 mod audit;
 mod certificates;
+mod clickhouse;
 mod cohort_sync;
 mod control_plane;
 mod eventually;
 mod exports;
+mod http;
 mod indexes;
 mod kubectl;
 mod launcher;
+mod manifest;
 mod node;
 mod port;
 mod postgres;
@@ -27,12 +30,15 @@ mod weir;
 pub use self::{
     audit::{ApiWrite, AuditLog},
     certificates::Certificates,
+    clickhouse::ClickHouse,
     cohort_sync::CohortSync,
     control_plane::ControlPlane,
     eventually::{PATIENCE, consistently, ensure, eventually, eventually_within},
     exports::{Export, Exports, Request},
+    http::{HttpServer, http_client},
     indexes::{Indexes, lines, members},
     kubectl::{Kubectl, condition},
+    manifest::{Manifest, Metrics},
     node::Node,
     port::Port,
     postgres::Postgres,

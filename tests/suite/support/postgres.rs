@@ -1,7 +1,7 @@
 //! A real Postgres on loopback. Its superuser and its database are both named `postgres`.
 
 use serde::Deserialize;
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 
 use super::launcher::Launcher;
 
@@ -18,7 +18,16 @@ struct Access {
 
 impl Postgres {
     pub async fn start() -> Self {
-        let (_launcher, access) = Launcher::serve("postgres").await;
+        Self::serve("postgres").await
+    }
+
+    /// One that syncs each commit to disk.
+    pub async fn start_durable() -> Self {
+        Self::serve("durable-postgres").await
+    }
+
+    async fn serve(server: &str) -> Self {
+        let (_launcher, access) = Launcher::serve(server).await;
         Self { access, _launcher }
     }
 
@@ -42,6 +51,20 @@ impl Postgres {
 
     pub async fn connect(&self) -> PgConnection {
         PgConnection::connect(&self.url()).await.expect("a connection to Postgres")
+    }
+
+    /// The first column of each row of `query`, as text.
+    pub async fn column(&self, query: &str) -> Vec<String> {
+        let rows = sqlx::raw_sql(AssertSqlSafe(query)).fetch_all(&mut self.connect().await).await;
+        let rows = rows.unwrap_or_else(|error| panic!("{query}: {error}"));
+        rows.iter()
+            .map(|row| row.get_unchecked::<Option<String>, _>(0).unwrap_or_default())
+            .collect()
+    }
+
+    /// The one value that `query` gives, as text.
+    pub async fn value(&self, query: &str) -> String {
+        self.column(query).await.remove(0)
     }
 
     /// Runs one or more statements on a new connection.

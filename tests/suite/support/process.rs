@@ -116,6 +116,13 @@ impl Process {
         read(self.stdout.path()) + &read(self.stderr.path())
     }
 
+    /// The most memory that it has had resident, in bytes.
+    pub fn peak_rss(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() << 10
+    }
+
     pub async fn wait_for_output(&mut self, text: &str) {
         eventually(&format!("{} to print {text:?}", self.name), async || {
             let running = self.is_running();

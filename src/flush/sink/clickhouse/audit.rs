@@ -39,7 +39,8 @@ pub fn audit(tables: &[Reached]) -> Result<Terms, Problem> {
     let mut faults = Vec::new();
     for (index, table) in tables.iter().enumerate() {
         for copy in &table.copies {
-            let fault = audit.check(index, copy).err().map(|it| format!("{} {it}", table.place.quoted()));
+            let fault =
+                audit.check(index, copy).err().map(|it| format!("{} {it}", table.place.quoted()));
             faults.extend(fault.filter(|fault| !faults.contains(fault)));
         }
     }
@@ -63,7 +64,10 @@ struct Audit<'a> {
 impl Audit<'_> {
     fn check(&mut self, index: usize, copy: &Definition) -> Result<(), String> {
         if release(&copy.version) < OLDEST_VERSION {
-            return Err(format!("is on ClickHouse {}. Upgrade that to 24.8 or later", copy.version));
+            return Err(format!(
+                "is on ClickHouse {}. Upgrade that to 24.8 or later",
+                copy.version
+            ));
         }
         match copy.engine.as_str() {
             "MaterializedView" => Ok(()),
@@ -100,9 +104,14 @@ impl Audit<'_> {
                 )),
             }
         };
-        let (blocks, seconds) = if copy.engine.starts_with("Replicated") || copy.engine.starts_with("Shared") {
+        let (blocks, seconds) = if copy.engine.starts_with("Replicated")
+            || copy.engine.starts_with("Shared")
+        {
             let blocks = at_least("replicated_deduplication_window", SMALLEST_WINDOW, 10_000)?;
-            (blocks, Some(at_least("replicated_deduplication_window_seconds", SHORTEST_WINDOW, 3600)?))
+            (
+                blocks,
+                Some(at_least("replicated_deduplication_window_seconds", SHORTEST_WINDOW, 3600)?),
+            )
         } else {
             (at_least("non_replicated_deduplication_window", SMALLEST_WINDOW, 10_000)?, None)
         };
@@ -123,7 +132,8 @@ impl Audit<'_> {
         if depth > DEPTH_LIMIT {
             return Ok(());
         }
-        if let Some(source) = table.fed_by.filter(|_| table.copies[0].engine == "MaterializedView") {
+        if let Some(source) = table.fed_by.filter(|_| table.copies[0].engine == "MaterializedView")
+        {
             let select = sql::tokens(&table.copies[0].as_select);
             let Some(expression) = sql::aliased(&select, name) else {
                 return self.trace_column(source, name, depth + 1);
@@ -140,7 +150,9 @@ impl Audit<'_> {
         let supplies = |source: &usize| {
             let source = &tables[*source];
             let select = sql::tokens(&source.copies[0].as_select);
-            let selected = select.is_empty() || select.contains(&"*") || sql::names(&select).any(|it| it == name);
+            let selected = select.is_empty()
+                || select.contains(&"*")
+                || sql::names(&select).any(|it| it == name);
             settable && selected && source.columns.iter().any(|column| column.name == name)
         };
         if let Some(source) = table.fed_by.filter(supplies) {

@@ -9,8 +9,7 @@ use super::{
 use crate::api::{Problem, Reason};
 
 /// It changes with a table's definition, and when a view is attached to it or detached.
-pub const DEFINITION_HASH: &str =
-    "toUInt64(bitShiftRight(sipHash64(uuid, create_table_query, arraySort(dependencies_table)), 16))";
+pub const DEFINITION_HASH: &str = "toUInt64(bitShiftRight(sipHash64(uuid, create_table_query, arraySort(dependencies_table)), 16))";
 const TABLE_LIMIT: usize = 256;
 
 /// Where a table is.
@@ -81,7 +80,10 @@ impl Place {
     }
 
     pub fn on_cluster(&self) -> String {
-        self.cluster.as_ref().map(|it| format!(" ON CLUSTER {}", identifier(it))).unwrap_or_default()
+        self.cluster
+            .as_ref()
+            .map(|it| format!(" ON CLUSTER {}", identifier(it)))
+            .unwrap_or_default()
     }
 
     /// A system table of the servers that have it.
@@ -121,7 +123,8 @@ pub async fn reach(client: &Client, root: Place) -> Result<Vec<Reached>, Problem
             return Err(Problem::new(Reason::SinkNotFound, message));
         }
         let columns = "SELECT DISTINCT name, type, default_kind, default_expression FROM";
-        let columns = client.query(format!("{columns} {}", place.rows_in("columns", "table"))).await?;
+        let columns =
+            client.query(format!("{columns} {}", place.rows_in("columns", "table"))).await?;
         for next in copies.iter().flat_map(|copy| copy.feeds(&place)) {
             let next = (next, Some(reached.len()));
             if !pending.contains(&next) {
@@ -181,7 +184,8 @@ impl Definition {
         let tokens = sql::tokens(&self.engine_full);
         let arguments = sql::arguments(&tokens);
         let text = |index: usize| Some(sql::unquote(arguments.get(index)?.first()?));
-        let database = text(1).filter(|it| !it.is_empty()).unwrap_or_else(|| place.database.clone());
+        let database =
+            text(1).filter(|it| !it.is_empty()).unwrap_or_else(|| place.database.clone());
         Some(Place { cluster: text(0), database, name: text(2)? })
     }
 }

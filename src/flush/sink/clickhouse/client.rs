@@ -39,7 +39,10 @@ pub enum Error {
     Http(HttpError),
     /// It was answered, but not as ClickHouse answers.
     Foreign(u16),
-    Exception { code: u32, message: String },
+    Exception {
+        code: u32,
+        message: String,
+    },
 }
 
 pub struct Client(pub Endpoint);
@@ -82,7 +85,9 @@ impl Client {
             LazyLock::new(|| Regex::new(r"\(at row (\d+)\)|is violated at row (\d+)").unwrap());
         let Error::Exception { code, message } = error else {
             return match error {
-                Error::Http(HttpError::BadPem(_) | HttpError::BadRequest) => Failure::Refused(self.explain(error)),
+                Error::Http(HttpError::BadPem(_) | HttpError::BadRequest) => {
+                    Failure::Refused(self.explain(error))
+                }
                 _ => Failure::Unknown(self.explain(error)),
             };
         };
@@ -99,9 +104,13 @@ impl Client {
         let row = ROW.captures_iter(message).last();
         let parsing = row.as_ref().is_some_and(|row| row.get(1).is_some());
         let number = row.and_then(|row| row.get(1).or(row.get(2))?.as_str().parse::<usize>().ok());
-        if ACCIDENTS.contains(code) || (spreads && (!parsing || message.contains("Received from"))) {
+        if ACCIDENTS.contains(code) || (spreads && (!parsing || message.contains("Received from")))
+        {
             Failure::Unknown(self.explain(error))
-        } else if parsing || BAD_VALUES.contains(code) || message.contains("Too many partitions for single") {
+        } else if parsing
+            || BAD_VALUES.contains(code)
+            || message.contains("Too many partitions for single")
+        {
             // Row numbers change as a batch is split, and would make the same error look new.
             let text = message.split(": (at row").next().unwrap_or(message);
             let culprit = number.and_then(|number| number.checked_sub(1));
@@ -117,13 +126,17 @@ impl Client {
         let reach = "Check that it runs, and that the network lets the worker through";
         let (reason, cause, fix) = match error {
             Error::Http(error) => match error {
-                HttpError::Tls(_) => (Reason::TlsFailed, error.to_string(), "Check the Secret in tls"),
+                HttpError::Tls(_) => {
+                    (Reason::TlsFailed, error.to_string(), "Check the Secret in tls")
+                }
                 HttpError::BadPem(_) | HttpError::BadRequest => {
                     (Reason::SecretInvalid, error.to_string(), "Correct that")
                 }
                 _ => (Reason::SinkUnreachable, error.to_string(), reach),
             },
-            Error::Foreign(401 | 403) => (Reason::SinkAuthFailed, "the login was refused".into(), LOGIN),
+            Error::Foreign(401 | 403) => {
+                (Reason::SinkAuthFailed, "the login was refused".into(), LOGIN)
+            }
             Error::Foreign(status) => (
                 Reason::SinkUnreachable,
                 format!("the answer, with status {status}, is not ClickHouse's"),
@@ -134,12 +147,19 @@ impl Client {
                 (Reason::SinkAuthFailed, "the login was refused".into(), LOGIN)
             }
             Error::Exception { code, message } => match *code {
-                code if DENIED.contains(&code) => (Reason::SinkAuthFailed, abridge(message), "Grant that to the user"),
-                code if MISSING.contains(&code) => (Reason::SinkNotFound, abridge(message), "Create it"),
+                code if DENIED.contains(&code) => {
+                    (Reason::SinkAuthFailed, abridge(message), "Grant that to the user")
+                }
+                code if MISSING.contains(&code) => {
+                    (Reason::SinkNotFound, abridge(message), "Create it")
+                }
                 _ => (Reason::SinkFailed, abridge(message), "It is tried again"),
             },
         };
-        Problem::new(reason, format!("ClickHouse at {}: {}. {fix}.", self.0, cause.trim_end_matches('.')))
+        Problem::new(
+            reason,
+            format!("ClickHouse at {}: {}. {fix}.", self.0, cause.trim_end_matches('.')),
+        )
     }
 }
 
@@ -152,12 +172,15 @@ async fn send(request: RequestBuilder) -> Result<String, Error> {
     let response = request.send().await.map_err(failed)?;
     let status = response.status().as_u16();
     let header = response.headers().get("X-ClickHouse-Exception-Code");
-    let header = header.map(|code| code.to_str().ok().and_then(|code| code.parse().ok()).unwrap_or(0));
+    let header =
+        header.map(|code| code.to_str().ok().and_then(|code| code.parse().ok()).unwrap_or(0));
     let body = response.text().await.map_err(failed)?;
     let is_rows = status == 200 && body.starts_with('{');
     let quoted = CODE.captures(&body).filter(|_| !is_rows).and_then(|code| code[1].parse().ok());
     match header.or(quoted) {
-        Some(code) if body.is_empty() => Err(Error::Exception { code: 1000, message: format!("exception {code}") }),
+        Some(code) if body.is_empty() => {
+            Err(Error::Exception { code: 1000, message: format!("exception {code}") })
+        }
         Some(code) => Err(Error::Exception { code, message: body }),
         None if status == 200 => Ok(body),
         None => Err(Error::Foreign(status)),

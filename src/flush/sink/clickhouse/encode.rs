@@ -52,12 +52,15 @@ fn check(fields: &[Field], layout: &Layout) -> Result<(), Failure> {
             continue;
         }
         // Newer servers match a field to a column in any letter case.
-        let loosely = || layout.ranges.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| it.1);
+        let loosely =
+            || layout.ranges.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| it.1);
         if let Some(Some(range)) = layout.ranges.get(&**name).or_else(loosely)
             && !number.parse().is_ok_and(|number| range.contains(&number))
         {
             let (least, most) = (range.start(), range.end());
-            return Err(Failure::rejected(&format!("field {name:?} is not within {least} to {most}")));
+            return Err(Failure::rejected(&format!(
+                "field {name:?} is not within {least} to {most}"
+            )));
         }
     }
     Ok(())

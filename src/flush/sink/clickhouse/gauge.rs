@@ -106,9 +106,11 @@ mod tests {
     #[test]
     fn replicated_window_covers_by_count_and_by_age() {
         let tables = [replicated("index_granularity = 8192")];
-        let (window, first) = (&audit(&tables).unwrap().windows[0], Mark { table: "u".into(), blocks: 10, time: 0 });
+        let (window, first) =
+            (&audit(&tables).unwrap().windows[0], Mark { table: "u".into(), blocks: 10, time: 0 });
         let covers = |total, newest| {
-            Reading { table: 0, hash: 1, highest: 5, total, newest, time: 99_999 }.covers(&tables[0], window, &first)
+            Reading { table: 0, hash: 1, highest: 5, total, newest, time: 99_999 }
+                .covers(&tables[0], window, &first)
         };
         assert!(covers(10, 99_999) && covers(510, 1800));
         assert!(!covers(511, 1) && !covers(11, 1801) && !covers(9, 1));
@@ -117,6 +119,8 @@ mod tests {
     #[test]
     fn replicated_table_with_no_window_is_refused() {
         let refusal = audit(&[replicated("replicated_deduplication_window = 0")]).unwrap_err();
-        assert!(refusal.message.ends_with("MODIFY SETTING replicated_deduplication_window = 10000"));
+        assert!(
+            refusal.message.ends_with("MODIFY SETTING replicated_deduplication_window = 10000")
+        );
     }
 }

@@ -77,7 +77,8 @@ impl Settings {
         let skip = if unknown_fields == UnknownFields::Ignore { "1" } else { "0" };
         let fixed = FIXED_SETTINGS.into_iter().chain([("input_format_skip_unknown_fields", skip)]);
         let insert = own.chain(fixed.map(|(name, value)| (name.into(), value.into()))).collect();
-        let root = Place { cluster: None, database: spec.database.clone(), name: spec.table.clone() };
+        let root =
+            Place { cluster: None, database: spec.database.clone(), name: spec.table.clone() };
         Ok(Self { endpoint, root, insert })
     }
 }
@@ -127,7 +128,8 @@ impl ClickHouse {
     /// None if the tables are no longer those of `layout`.
     async fn gauge(self: &Arc<Self>, layout: Arc<Layout>) -> Result<Option<Table>, Problem> {
         let (tables, readings) = (&layout.tables, gauge::read(&self.client, &layout.tables).await?);
-        if readings.len() != tables.len() || !readings.iter().all(|it| it.is_of(&tables[it.table])) {
+        if readings.len() != tables.len() || !readings.iter().all(|it| it.is_of(&tables[it.table]))
+        {
             return Ok(None);
         }
         let marks = layout.terms.windows.iter().map(|window| {
@@ -136,7 +138,8 @@ impl ClickHouse {
         });
         let copies = tables.iter().flat_map(|table| &table.copies);
         let hashes: Vec<_> = copies.map(|copy| (copy.hash, &copy.version)).collect();
-        let attempt = Attempt { schema: digest(&(hashes, &self.settings.insert)), marks: marks.collect() };
+        let attempt =
+            Attempt { schema: digest(&(hashes, &self.settings.insert)), marks: marks.collect() };
         Ok(Some(Table { attempt, sink: self.clone(), layout, readings }))
     }
 }
@@ -169,9 +172,14 @@ impl Table {
         }
         let (settings, tables) = (&self.sink.settings, &self.layout.tables);
         let statement = format!("INSERT INTO {} FORMAT JSONEachRow", settings.root.quoted());
-        let mut options: Vec<_> = settings.insert.iter().map(|(name, value)| (&**name, &**value)).collect();
+        let mut options: Vec<_> =
+            settings.insert.iter().map(|(name, value)| (&**name, &**value)).collect();
         // The query's id keeps a second attempt out for as long as the first is still running.
-        options.extend([("query", &*statement), ("insert_deduplication_token", &token), ("query_id", &token)]);
+        options.extend([
+            ("query", &*statement),
+            ("insert_deduplication_token", &token),
+            ("query_id", &token),
+        ]);
         if release(&tables[0].copies[0].version) >= (26, 2) {
             options.push(("deduplicate_insert", "enable"));
         }
@@ -180,9 +188,10 @@ impl Table {
         };
         let has = |engine: &str| tables.iter().any(|table| table.copies[0].engine == engine);
         Err(match self.sink.client.judge(&error, has("MaterializedView"), has("Distributed")) {
-            Failure::Rejected { culprit, error } => {
-                Failure::Rejected { culprit: culprit.map(|number| screened.index_of(number)), error }
-            }
+            Failure::Rejected { culprit, error } => Failure::Rejected {
+                culprit: culprit.map(|number| screened.index_of(number)),
+                error,
+            },
             failure => failure,
         })
     }
@@ -193,7 +202,9 @@ impl Table {
 fn fenced(mut body: Bytes, lease: Arc<Lease>) -> reqwest::Body {
     const CHUNK: usize = 64 << 10;
     let last = body.split_off(body.len() - 1);
-    let chunks = std::iter::from_fn(move || (!body.is_empty()).then(|| Ok(body.split_to(body.len().min(CHUNK)))));
+    let chunks = std::iter::from_fn(move || {
+        (!body.is_empty()).then(|| Ok(body.split_to(body.len().min(CHUNK))))
+    });
     let last = stream::once(async move { lease.check().map(|()| last) });
     reqwest::Body::wrap_stream(stream::iter(chunks).chain(last))
 }

@@ -34,7 +34,8 @@ pub fn tokens(sql: &str) -> Vec<&str> {
 
 /// The text of a name or of a string.
 pub fn unquote(token: &str) -> String {
-    let Some(inner) = token.strip_prefix(['`', '\'']).and_then(|it| it.strip_suffix(['`', '\''])) else {
+    let Some(inner) = token.strip_prefix(['`', '\'']).and_then(|it| it.strip_suffix(['`', '\'']))
+    else {
         return token.into();
     };
     let (mut text, mut chars) = (String::new(), inner.chars());

@@ -66,7 +66,8 @@ impl Description {
         } else if !self.logged {
             format!("is unlogged, so a crash would empty it. Run: ALTER TABLE {table} SET LOGGED")
         } else if !self.insertable {
-            let message = format!("The user may not insert. Run: GRANT INSERT ON {table} TO {user}");
+            let message =
+                format!("The user may not insert. Run: GRANT INSERT ON {table} TO {user}");
             return Err(Problem::new(Reason::SinkAuthFailed, message));
         } else if self.markers == Some(false) {
             format!("has a table of markers that the user may not use. Run: {grant}")
@@ -86,6 +87,7 @@ pub fn readings(written: &str) -> (Vec<Option<String>>, Vec<String>) {
         None => part.to_owned(),
     };
     let qualified = written.match_indices('.');
-    let qualified = qualified.map(|(dot, _)| (Some(plain(&written[..dot])), plain(&written[dot + 1..])));
+    let qualified =
+        qualified.map(|(dot, _)| (Some(plain(&written[..dot])), plain(&written[dot + 1..])));
     qualified.chain([(None, plain(written))]).unzip()
 }

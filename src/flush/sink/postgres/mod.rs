@@ -67,7 +67,11 @@ pub struct Table {
 
 impl Postgres {
     pub fn new(settings: Settings) -> Self {
-        Self { pool: Pool::new(settings.endpoint.clone()), settings, pruning_due: Instant::now().into() }
+        Self {
+            pool: Pool::new(settings.endpoint.clone()),
+            settings,
+            pruning_due: Instant::now().into(),
+        }
     }
 
     pub async fn inspect(self: &Arc<Self>) -> Result<Table, Problem> {
@@ -80,8 +84,10 @@ impl Postgres {
             Ok(json)
         });
         let json = described.await.map_err(|error| self.explain(error))?;
-        let Some(description) = json.and_then(|it| serde_json::from_str::<Description>(&it).ok()) else {
-            let message = format!("{self} does not exist. Create it, or check the name's letter case.");
+        let Some(description) = json.and_then(|it| serde_json::from_str::<Description>(&it).ok())
+        else {
+            let message =
+                format!("{self} does not exist. Create it, or check the name's letter case.");
             return Err(Problem::new(Reason::SinkNotFound, message));
         };
         description.audit()?;
@@ -97,7 +103,11 @@ impl Postgres {
                 (Reason::SinkAuthFailed, "Grant that to the user")
             }
             PostgresError::Statement { .. } => (Reason::SinkFailed, "Check its log"),
-            other => other.reason([Reason::SinkUnreachable, Reason::SinkAuthFailed, Reason::SinkNotFound]),
+            other => other.reason([
+                Reason::SinkUnreachable,
+                Reason::SinkAuthFailed,
+                Reason::SinkNotFound,
+            ]),
         };
         let (endpoint, error) = (&self.settings.endpoint, abridge(&error.to_string()));
         Problem::new(reason, format!("Postgres at {endpoint}: {error}. {fix}."))
@@ -155,7 +165,8 @@ impl Table {
         if self.description.markers.is_none() {
             // Two of these at once would collide in the catalog.
             let create = self.description.create_markers();
-            let create = format!("select pg_advisory_xact_lock(hashtext('weir_flushed')); {create}");
+            let create =
+                format!("select pg_advisory_xact_lock(hashtext('weir_flushed')); {create}");
             sqlx::raw_sql(AssertSqlSafe(create)).execute(&mut *connection).await?;
         }
         // The first timeout ends the transaction of a frozen holder, which its successor waits for.
@@ -171,7 +182,8 @@ impl Table {
         let markers = self.description.marker_table();
         let mark = format!("insert into {markers} values ($1, $2, $3) on conflict do nothing");
         let mark = sqlx::query(AssertSqlSafe(mark)).bind(&batch.token);
-        let marked = mark.bind(&batch.stream).bind(&batch.segment).execute(&mut *connection).await?;
+        let marked =
+            mark.bind(&batch.stream).bind(&batch.segment).execute(&mut *connection).await?;
         if self.pruning_is_due() {
             // The hour is for a failover of Redis that brings an earlier segment back.
             let prune = format!(
@@ -191,7 +203,10 @@ impl Table {
 
 type Verdict = Result<(), Failure>;
 
-async fn store(connection: &mut PgConnection, statement: Statement) -> Result<Verdict, PostgresError> {
+async fn store(
+    connection: &mut PgConnection,
+    statement: Statement,
+) -> Result<Verdict, PostgresError> {
     let query = sqlx::query(AssertSqlSafe(statement.sql)).persistent(false).bind(statement.rows);
     let query = statement.given.into_iter().fold(query, |query, given| query.bind(given));
     blame_rows(query.execute(connection).await)

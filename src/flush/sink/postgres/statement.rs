@@ -37,7 +37,11 @@ impl Statement {
                         given[count] = true;
                     }
                     None if unknown == UnknownFields::Ignore => {}
-                    None => return Err(Failure::rejected(&format!("no column takes the field {name:?}"))),
+                    None => {
+                        return Err(Failure::rejected(&format!(
+                            "no column takes the field {name:?}"
+                        )));
+                    }
                 }
             }
             rows.push(if count == 0 { '[' } else { ',' });
@@ -49,7 +53,8 @@ impl Statement {
 
         let (mut names, mut values, mut aliases) = (Vec::new(), Vec::new(), Vec::new());
         let (mut shape, mut flags, mut mixed) = (Vec::new(), Vec::new(), Vec::new());
-        for (column, mut given) in columns.iter().zip(given).filter(|(_, given)| !given.is_empty()) {
+        for (column, mut given) in columns.iter().zip(given).filter(|(_, given)| !given.is_empty())
+        {
             given.resize(count, false);
             let (name, alias) = (identifier(&column.name), format!("c{}", aliases.len()));
             values.push(match column.default.as_ref().filter(|_| given.contains(&false)) {
@@ -68,9 +73,11 @@ impl Statement {
         let sql = if names.is_empty() {
             format!("insert into {target} select from json_array_elements($1::text::json)")
         } else {
-            let arrays: String = (0..flags.len()).map(|n| format!(", unnest(${}::bool[])", n + 2)).collect();
+            let arrays: String =
+                (0..flags.len()).map(|n| format!(", unnest(${}::bool[])", n + 2)).collect();
             aliases.extend(flags);
-            let [names, values, shape, aliases] = [names, values, shape, aliases].map(|it| it.join(", "));
+            let [names, values, shape, aliases] =
+                [names, values, shape, aliases].map(|it| it.join(", "));
             format!(
                 "insert into {target} ({names}) select {values} \
                  from rows from (json_to_recordset($1::text::json) as ({shape}){arrays}) as batch ({aliases})"

@@ -1,0 +1,112 @@
+//! Guarantee 5: a bad row costs one dead letter, and a bad sink costs none.
+
+use serde_json::{Value, json};
+
+use super::rig::{LIST, Rig, Sink, push, row, rows};
+
+async fn export(rig: &Rig<impl Sink>) -> Vec<Value> {
+    let lines = rig.flush.command(&["dead-letters", "export"]).run().await.success();
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[tokio::test]
+async fn one_bad_row_in_fifty_thousand_costs_one_dead_letter_and_few_inserts() {
+    let mut rig = Rig::clickhouse().await;
+    rig.batches(50_000, 2);
+    rig.flush.set(json!({"leaseDuration": "15s"}));
+    let mut elements = rows(0..50_000);
+    elements[31_337] = r#"{"n":"many"}"#.into();
+    push(&rig.redis, LIST, &elements).await;
+    rig.flush_all().await;
+
+    rig.assert_flushed((0..50_000).filter(|n| *n != 31_337)).await;
+    assert!(rig.sink.inserts.count() <= 8, "{} inserts", rig.sink.inserts.count());
+    let letters = export(&rig).await;
+    assert_eq!((letters.len(), letters[0]["element"].as_str()), (1, Some(&*elements[31_337])));
+    assert!(letters[0]["error"].as_str().unwrap().contains("Cannot parse"), "{}", letters[0]);
+}
+
+async fn each_bad_element_is_one_dead_letter(mut rig: Rig<impl Sink>) {
+    rig.flush.set(json!({"leaseDuration": "15s"}));
+    let huge = format!(r#"{{"n":1,"text":"{}"}}"#, "x".repeat(8 << 20));
+    let bad: [&[u8]; 10] = [
+        b"",
+        b"not JSON",
+        br#"{"n":1}{"n":2}"#,
+        br#"{"n":1"#,
+        br#"[{"n":1}]"#,
+        b"{\"text\":\"\xff\"}",
+        br#"{"n":1,"unknown":1}"#,
+        br#"{"n":1,"small":70000}"#,
+        br#"{"n":"one"}"#,
+        huge.as_bytes(),
+    ];
+    for (element, n) in bad.iter().zip(0..) {
+        push(&rig.redis, LIST, &[element, row(n).as_bytes()]).await;
+    }
+    rig.flush_all().await;
+    rig.assert_flushed(0..10).await;
+
+    let letters = export(&rig).await;
+    assert_eq!(letters.len(), bad.len());
+    for element in bad {
+        let is_it = |letter: &Value| letter["element"].as_str() == str::from_utf8(element).ok();
+        assert!(letters.iter().any(is_it), "{}", element[..element.len().min(30)].escape_ascii());
+    }
+}
+
+#[tokio::test]
+async fn each_bad_element_is_one_dead_letter_with_clickhouse() {
+    each_bad_element_is_one_dead_letter(Rig::clickhouse().await).await;
+}
+
+#[tokio::test]
+async fn each_bad_element_is_one_dead_letter_with_postgres() {
+    each_bad_element_is_one_dead_letter(Rig::postgres().await).await;
+}
+
+#[tokio::test]
+async fn outage_missing_table_and_dropped_column_make_no_dead_letter() {
+    let rig = Rig::clickhouse().await;
+    rig.push(0..100).await;
+    rig.flush_all().await;
+    rig.push(100..400).await;
+    let waits_with = async |reason: &str| {
+        let output = rig.flush.once().await.failure();
+        assert!(output.contains(reason), "{output}");
+        assert_eq!((rig.waiting().await, rig.dead().await), (300, 0));
+    };
+
+    rig.sink.inserts.set_down(true);
+    waits_with("SinkUnreachable").await;
+    rig.sink.inserts.set_down(false);
+    rig.sql("RENAME TABLE $db.events TO $db.away").await;
+    waits_with("SinkNotFound").await;
+    rig.sql("RENAME TABLE $db.away TO $db.events").await;
+    rig.sql("ALTER TABLE $db.events DROP COLUMN text").await;
+    waits_with("SinkRejectsRows").await;
+
+    rig.sql("ALTER TABLE $db.events ADD COLUMN text String").await;
+    rig.flush_all().await;
+    rig.assert_flushed(0..400).await;
+}
+
+#[tokio::test]
+async fn dead_letters_are_listed_requeued_and_discarded() {
+    let mut rig = Rig::clickhouse().await;
+    push(&rig.redis, LIST, &[r#"{"n":0,"extra":1}"#, "junk", &row(1)]).await;
+    rig.flush_all().await;
+    let listed = rig.flush.command(&["dead-letters", "list"]).run().await.success();
+    assert!(listed.contains("2 of 2") && listed.contains("Unknown field"), "{listed}");
+
+    let letters = export(&rig).await;
+    let junk = letters.iter().find(|letter| letter["element"] == "junk").unwrap();
+    let discard = ["dead-letters", "discard", "--id", junk["id"].as_str().unwrap()];
+    rig.flush.command(&discard).run().await.success();
+    rig.flush.command(&discard).run().await.failure();
+    rig.flush.command(&["dead-letters", "requeue", "--all"]).run().await.success();
+    rig.flush.set(json!({"unknownFields": "Ignore"}));
+    rig.flush_all().await;
+    rig.assert_flushed(0..2).await;
+    assert_eq!(rig.dead().await, 0);
+}
