@@ -6,6 +6,7 @@
 mod support;
 
 mod cohort;
+mod flush;
 mod measure;
 mod table;
 
@@ -19,6 +20,7 @@ async fn main() {
     let filters: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let mut table = Table::new(filters);
     cohort::run(&mut table).await;
+    flush::run(&mut table).await;
     table.finish();
 }
 

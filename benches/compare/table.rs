@@ -7,14 +7,25 @@ use std::time::Duration;
 pub enum Figure {
     Time(Duration),
     Bytes(u64),
+    /// Things a second.
+    Rate(f64),
+    /// A share of 1, where more is better.
+    Share(f64),
+    /// A number, where less is better.
+    Count(u64),
 }
 
 impl Figure {
+    pub fn rate(count: u64, time: Duration) -> Self {
+        Self::Rate(count as f64 / time.as_secs_f64())
+    }
+
     /// A number that is lower for the better of two figures.
     fn cost(self) -> f64 {
         match self {
             Self::Time(time) => time.as_secs_f64(),
-            Self::Bytes(bytes) => bytes as f64,
+            Self::Bytes(count) | Self::Count(count) => count as f64,
+            Self::Rate(amount) | Self::Share(amount) => amount.recip(),
         }
     }
 
@@ -23,6 +34,9 @@ impl Figure {
             Self::Time(time) if time.as_secs() > 0 => format!("{:.2} s", time.as_secs_f64()),
             Self::Time(time) => format!("{:.1} ms", time.as_secs_f64() * 1e3),
             Self::Bytes(bytes) => format!("{} MiB", bytes >> 20),
+            Self::Rate(rate) => format!("{rate:.0}/s"),
+            Self::Share(share) => format!("{:.0}%", share * 100.0),
+            Self::Count(count) => count.to_string(),
         }
     }
 }

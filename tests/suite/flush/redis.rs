@@ -104,3 +104,23 @@ async fn nothing_is_sent_that_a_replica_lacks_so_a_failover_doubles_nothing() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn documented_acl_user_can_flush_and_requeue() {
+    let mut rig = Rig::postgres().await;
+    let manual = std::fs::read_to_string(crate::support::repository("docs/redis.md")).unwrap();
+    let rules = manual.lines().find(|line| line.starts_with("ACL SETUSER flusher")).unwrap();
+    rig.redis.query::<()>(&Vec::from_iter(rules.split(' '))).await;
+    let password = json!({"name": "keys", "key": "redis"});
+    rig.flush.set(json!({"redis": {"url": rig.redis.url(), "username": "flusher", "passwordSecretRef": password}}));
+    rig.flush.secrets["redis"] = "PASSWORD".into();
+    push(&rig.redis, LIST, &[vec!["junk".into()], rows(0..300)].concat()).await;
+    rig.flush_all().await;
+    rig.assert_flushed(0..300).await;
+    for command in
+        [&["dead-letters", "list"][..], &["dead-letters", "requeue", "--all"], &["hand-back"]]
+    {
+        rig.flush.command(command).run().await.success();
+    }
+    assert_eq!((rig.waiting().await, rig.dead().await), (1, 0));
+}
