@@ -53,6 +53,8 @@ pub struct Turn<'a> {
     pub troubled: &'a mut bool,
     /// Called if the run goes on to a sweep, which takes as long as the reverse index is big.
     pub on_sweep: &'a (dyn Fn() + Sync),
+    /// The pause between further refreshes while that sweep lasts. With none there are none.
+    pub interval: Option<Duration>,
 }
 
 impl Job {
@@ -80,7 +82,47 @@ impl Job {
         turn: Turn<'_>,
         stop: &CancellationToken,
     ) -> Result<Outcome, Problem> {
-        let Turn { approved, troubled, on_sweep } = turn;
+        let (Turn { approved, troubled, on_sweep, interval }, cohort) = (turn, &self.cohort);
+        let mut outcome = self.refresh(context, approved, troubled, stop).await?;
+        if let Some(name) = &outcome.sweep_due.clone() {
+            on_sweep();
+            let swept = CancellationToken::new();
+            let sweep = async {
+                let _ended = swept.drop_guard_ref();
+                sweep::remove_stale(context, cohort, stop).await
+            };
+            let keep_up = async {
+                while let Some(pause) = interval.filter(|_| self.goal.is_some())
+                    && swept.run_until_cancelled(tokio::time::sleep(pause)).await.is_some()
+                {
+                    let later = self.refresh(context, approved, troubled, stop).await?;
+                    outcome = outcome.clone().followed_by(later);
+                }
+                Ok::<_, Problem>(())
+            };
+            let (sweep, kept_up) = tokio::join!(sweep, keep_up);
+            sweep?;
+            context
+                .with_indexes(cohort, stop, |indexes| async move { indexes.mark_swept(name).await })
+                .await?;
+            kept_up?;
+        }
+        if self.goal.is_none() {
+            let owner = &context.setup.owner;
+            context
+                .with_indexes(cohort, stop, |indexes| async move { indexes.disown(owner).await })
+                .await?;
+        }
+        Ok(outcome)
+    }
+
+    async fn refresh(
+        &self,
+        context: &Context,
+        approved: &[String],
+        troubled: &mut bool,
+        stop: &CancellationToken,
+    ) -> Result<Outcome, Problem> {
         let cohort = &self.cohort;
         let timed = |mut lane| async move {
             let started = Instant::now();
@@ -95,27 +137,12 @@ impl Job {
         };
         let (outcome, took) = context.lanes.run(*troubled, timed).await;
         *troubled = outcome.is_err() || took > SLOW;
-        let outcome = outcome.inspect_err(|problem| {
+        outcome.inspect_err(|problem| {
             // The snapshot is only a short cut, and may be what leaves no room.
             if problem.reason == Reason::ScratchFull && context.scratch.discard(&cohort.id) {
                 tracing::warn!(cohort = cohort.id, "dropped the snapshot to free scratch space");
             }
-        })?;
-
-        if let Some(name) = &outcome.sweep_due {
-            on_sweep();
-            sweep::remove_stale(context, cohort, stop).await?;
-            context
-                .with_indexes(cohort, stop, |indexes| async move { indexes.mark_swept(name).await })
-                .await?;
-        }
-        if self.goal.is_none() {
-            let owner = &context.setup.owner;
-            context
-                .with_indexes(cohort, stop, |indexes| async move { indexes.disown(owner).await })
-                .await?;
-        }
-        Ok(outcome)
+        })
     }
 }
 

@@ -40,7 +40,7 @@ impl Lanes {
         let share = self.share(troubled).await;
         let starting = self.starting.acquire().await;
         let permits = [share, self.all.acquire().await.ok()];
-        let refresh = refresh(Lane { lanes: self, permits });
+        let refresh = refresh(Lane { lanes: self, troubled, permits });
         let mut refresh = pin!(refresh);
         if let Ok(done) = tokio::time::timeout(START, &mut refresh).await {
             return done;
@@ -57,6 +57,7 @@ impl Lanes {
 /// One refresh's right to its buffers.
 pub struct Lane<'a> {
     lanes: &'a Lanes,
+    troubled: bool,
     permits: [Option<SemaphorePermit<'a>>; 2],
 }
 
@@ -69,7 +70,7 @@ impl Lane<'_> {
         }
         self.permits = [None, None];
         let answered = answer.await;
-        self.permits = [self.lanes.share(true).await, self.lanes.all.acquire().await.ok()];
+        self.permits = [self.lanes.share(self.troubled).await, self.lanes.all.acquire().await.ok()];
         answered
     }
 }

@@ -104,7 +104,11 @@ pub async fn run_job(
     let mut attempts = 1..ATTEMPTS;
     loop {
         match job
-            .run(context, Turn { approved, troubled: &mut false, on_sweep: &|| {} }, stop)
+            .run(
+                context,
+                Turn { approved, troubled: &mut false, on_sweep: &|| {}, interval: None },
+                stop,
+            )
             .await
         {
             Err(problem)

@@ -25,6 +25,18 @@ pub struct Outcome {
     pub sweep_due: Option<String>,
 }
 
+impl Outcome {
+    /// The two as one. What this one published or repaired is still told.
+    pub fn followed_by(self, later: Self) -> Self {
+        match (&self.action, &later.action) {
+            (Action::Published { .. }, Action::Published { .. } | Action::Unchanged) => {
+                Self { action: self.action, ..later }
+            }
+            _ => later,
+        }
+    }
+}
+
 /// What a refresh did.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -64,13 +76,7 @@ pub async fn refresh(
         return run.end(Action::Unchanged).await;
     };
     let change = run.compare(&current, &wanted).await?;
-    let proposal =
-        Proposal { current: current.count, removed: change.removed.count, wanted: wanted.count };
-    // A cohort that is empty by approval stays so through a repair.
-    let published = run.record.digest().as_ref() == Some(&wanted.digest) && current.count == 0;
-    if let Some(hold) = removal::review(proposal, &wanted.digest, goal.removal_limit, approved)
-        .filter(|_| !published)
-    {
+    if let Some(hold) = run.review(&wanted, &change, current.count, goal, approved) {
         drop(change);
         run.keep(current).await?;
         return Ok(Outcome { sweep_due: None, ..run.end(Action::Held(hold)).await? });
@@ -185,6 +191,32 @@ impl<'a> Run<'a> {
         }
         let (current, wanted) = (current.clone(), wanted.clone());
         self.workspace.run(move |workspace| diff(workspace, &current, &wanted)).await
+    }
+
+    fn review(
+        &self,
+        wanted: &List,
+        change: &Change,
+        live: u64,
+        goal: &Goal,
+        approved: &[String],
+    ) -> Option<Hold> {
+        let closed = self.record.closed_size();
+        // A cohort that is empty by approval stays so through a repair.
+        if (closed, live, wanted.count) == (Some(0), 0, 0) {
+            return None;
+        }
+        // A set that was lost, or left half changed, must not lower the bar.
+        let closed = closed.unwrap_or(0);
+        let removed = change.removed.count.max(closed.saturating_sub(wanted.count));
+        let proposal = Proposal { current: live.max(closed), removed, wanted: wanted.count };
+        let case = removal::case(&wanted.digest, self.record.closed_id());
+        let mut hold = removal::review(proposal, &case, goal.removal_limit, approved)?;
+        if let Some(damage) = self.damage.filter(|damage| *damage != Damage::SetAdopted) {
+            hold.problem =
+                hold.problem.about(format_args!("A repair ({}) waits too", damage.name()));
+        }
+        Some(hold)
     }
 
     async fn apply(

@@ -18,12 +18,17 @@ pub struct Hold {
 /// The sizes that a decision rests on.
 #[derive(Clone, Copy, Debug)]
 pub struct Proposal {
-    /// The members now in Redis.
+    /// The members of the last version.
     pub current: u64,
     /// Those of them that the version lacks.
     pub removed: u64,
     /// The members of the version.
     pub wanted: u64,
+}
+
+/// What a person approves: one version, after one publication. So an approval works only once.
+pub fn case(version: &Digest, after: &str) -> Digest {
+    Digest(blake3::hash(format!("{version}{after}").as_bytes()).to_hex()[..32].into())
 }
 
 /// Holds the version with `digest` if it is empty or past `limit`, unless it is among `approved`.
@@ -38,7 +43,7 @@ pub fn review(
     let cause = if approved.contains(&digest.0) {
         return None;
     } else if wanted == 0 {
-        format!("The new version is empty, and Redis has {current} members")
+        format!("The new version is empty, and the last had {current} members")
     } else if removed > ALWAYS_ALLOWED && removed * 100 > current * percent as u64 {
         format!(
             "The new version removes {removed} of {current} members, past the limit of {percent}%"

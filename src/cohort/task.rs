@@ -67,6 +67,7 @@ pub async fn repeat(
             approved: &seen.approved,
             troubled: &mut troubled,
             on_sweep: &|| tell(Event::Sweeping),
+            interval: Some(seen.interval),
         };
         let outcome = job.run(&context, turn, &stop).await;
         if stop.is_cancelled() {

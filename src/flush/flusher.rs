@@ -23,6 +23,8 @@ use crate::{
 
 /// How many batches may start while an earlier one is still running.
 const LEAD: u64 = 24;
+/// The most rejected rows in a row that are tried one by one.
+const PATIENCE: u64 = 100;
 
 /// Flushes one buffer while its lease is held. After an error it is of no more use.
 pub struct Flusher {
@@ -38,6 +40,8 @@ pub struct Flusher {
     rejection: String,
     /// Whether newer rows have been fetched, since the last commit, in search of one that lands.
     extended: bool,
+    /// Whether each deferred row is being tried, where the search had passed over some.
+    thorough: bool,
 }
 
 struct Outcome {
@@ -50,9 +54,9 @@ impl Flusher {
     /// Claims the buffer, and settles the batches that an earlier holder left unknown.
     pub async fn take_over(context: Arc<Context>, lease: Arc<Lease>) -> Result<Self, Problem> {
         let buffer = Buffer::claim(context.clone(), lease).await?;
-        let (sends, running, serial, schema, rejection, extended) = Default::default();
+        let (sends, running, serial, schema, rejection, extended, thorough) = Default::default();
         let mut flusher =
-            Self { buffer, context, sends, running, serial, schema, rejection, extended };
+            Self { buffer, context, sends, running, serial, schema, rejection, extended, thorough };
         while let Some((positions, first)) = flusher.buffer.ledger().first_sent() {
             flusher.resolve(positions, first).await?;
         }
@@ -95,7 +99,7 @@ impl Flusher {
     async fn start_batch(&mut self) -> Result<(), Problem> {
         let (table, limits) = (self.inspect().await?, self.context.setup.batch);
         // Passing over rows gives up their order, so a flusher that keeps it tries each for longer.
-        let patience = if limits.in_flight == 1 { 100 } else { 4 };
+        let patience = if limits.in_flight == 1 || self.thorough { PATIENCE } else { 4 };
         let Some(Range { start, end }) = self.buffer.ledger().next(patience) else { return Ok(()) };
         let end = end.min(start + limits.max_rows as u64);
         let rows = self.buffer.read(start..end, limits.max_bytes.0).await?;
@@ -117,18 +121,28 @@ impl Flusher {
     async fn resolve(&mut self, positions: Range<u64>, first: Attempt) -> Result<(), Problem> {
         let rows = self.buffer.read(positions.clone(), u64::MAX).await?;
         let (table, token) = (self.inspect().await?, self.buffer.ledger().token(&positions));
-        let said = |word| self.context.setup.approvals.contains(&format!("{word}:{token}"));
+        let case = case(&token, &first);
+        let said = |word| self.context.setup.approvals.contains(&format!("{word}:{case}"));
         if said("drop") {
             let screened = super::rows::screen(&rows, None, |_, _| Ok(()));
             let result = Ok(Screened { malformed: screened.malformed, ..Screened::default() });
             return self.settle(Outcome { positions, schema: first.schema, result }).await;
         }
+        let (mut attempt, resent) = (table.attempt().clone(), first.resent + 1);
         let first = match said("resend") {
             true => None,
             false if table.remembers(&first) => Some(first),
-            false => return Err(held(&token, &positions, "its deduplication window has moved on")),
+            false => {
+                return Err(held(
+                    &token,
+                    &first,
+                    &positions,
+                    "its deduplication window has moved on",
+                ));
+            }
         };
-        let attempt = first.as_ref().unwrap_or(table.attempt()).clone();
+        attempt.resent = resent;
+        let attempt = first.clone().unwrap_or(attempt);
         self.buffer.update(|ledger| ledger.restart(positions.clone(), attempt)).await?;
         self.buffer.wait_for_replicas().await?;
         let outcome = self.send(table, positions, rows, first).await;
@@ -167,8 +181,10 @@ impl Flusher {
             let result = result.map_err(|failure| match (failure, first) {
                 (Failure::Refused(problem), Some(_)) => Failure::Unknown(problem),
                 (Failure::Rejected { error, .. }, Some(first)) if !table.rules_out(&first) => {
-                    let cause = format!("it has changed, and now rejects the batch ({error})");
-                    Failure::Unknown(held(&token, &positions, &cause))
+                    let cause = format!(
+                        "it may judge rows otherwise by now, and rejects the batch ({error})"
+                    );
+                    Failure::Unknown(held(&token, &first, &positions, &cause))
                 }
                 (failure, _) => failure,
             });
@@ -198,6 +214,7 @@ impl Flusher {
                     malformed.into_iter().map(|(index, error)| (start + index as u64, error));
                 self.buffer.save(ledger, dead.collect()).await?;
                 self.extended &= objects == 0;
+                self.thorough &= objects == 0;
                 self.context.board.committed(objects);
                 let setup = &self.context.setup;
                 if let Some(notify) = &setup.notify
@@ -232,11 +249,14 @@ impl Flusher {
         if !std::mem::replace(&mut self.extended, true) {
             return self.buffer.extend().await;
         }
+        if ledger.deferred() <= PATIENCE && !std::mem::replace(&mut self.thorough, true) {
+            return self.buffer.update(Ledger::reconsider).await;
+        }
         let message = format!(
             "{} takes none of the waiting rows, so none is made a dead letter: they wait until it takes one. Correct the table or the producers. It said: {}",
             self.context.sink, self.rejection
         );
-        Err(Problem::new(Reason::SinkRejectsRows, message))
+        Err(Problem::new(super::sink::reason_for(&self.rejection), message))
     }
 
     async fn inspect(&mut self) -> Result<Table, Problem> {
@@ -253,9 +273,15 @@ fn schema_changed() -> Problem {
     Problem::new(Reason::SinkFailed, "The table changed during an insert, which is tried again.")
 }
 
-fn held(token: &str, positions: &Range<u64>, cause: &str) -> Problem {
+/// What a person names in an approval.
+fn case(token: &str, first: &Attempt) -> String {
+    if first.resent == 0 { token.into() } else { format!("{token}:{}", first.resent) }
+}
+
+fn held(token: &str, first: &Attempt, positions: &Range<u64>, cause: &str) -> Problem {
+    let case = case(token, first);
     let message = format!(
-        "Look in the sink for the {} rows of batch {token}, which is also its query_id. If they are missing, set the annotation {APPROVE}=resend:{token}. If they are there, set {APPROVE}=drop:{token}. The sink cannot tell, because {cause}.",
+        "Look in the sink for the {} rows of batch {token}, which is also its query_id. If they are missing, set the annotation {APPROVE}=resend:{case}. If they are there, set {APPROVE}=drop:{case}. The sink cannot tell, because {cause}.",
         positions.end - positions.start
     );
     Problem::new(Reason::OutcomeUnknown, message)

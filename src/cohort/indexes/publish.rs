@@ -45,7 +45,7 @@ impl Indexes<'_> {
         let published = self.stage_and_swap(version, change, progress).await;
         if published.is_err() {
             // If this fails too, the next holder does it.
-            let _ = self.discard_staged().await;
+            let _ = self.finish_interrupted().await;
         }
         published
     }

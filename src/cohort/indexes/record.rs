@@ -20,7 +20,7 @@ static AMEND: FencedScript = FencedScript::new(WhenFull::Run, include_str!("amen
 static ERASE: FencedScript = FencedScript::new(WhenFull::Run, include_str!("erase.lua"));
 
 pub(super) const FORMAT: &str = "1";
-const FIELDS: [&str; 10] = [
+const FIELDS: [&str; 12] = [
     "format",
     "owner",
     "memberships",
@@ -29,6 +29,8 @@ const FIELDS: [&str; 10] = [
     "digest",
     "validator",
     "syncedAt",
+    "closedSize",
+    "closedId",
     "repair",
     "sweep",
 ];
@@ -107,6 +109,16 @@ impl Record {
         self.get("validator")
     }
 
+    /// The size of the last version that was published whole, whatever has become of the set since.
+    pub fn closed_size(&self) -> Option<u64> {
+        self.get("closedSize")?.parse().ok()
+    }
+
+    /// Differs for each time that a version was published whole.
+    pub fn closed_id(&self) -> &str {
+        self.get("closedId").unwrap_or_default()
+    }
+
     /// Names the sweep that is due, if one is.
     pub fn sweep(&self) -> Option<&str> {
         self.get("sweep")
@@ -170,12 +182,15 @@ impl Indexes<'_> {
             return Err(disturbed("The set changed size during the refresh"));
         }
         let validator = validator.unwrap_or_default();
-        let now = now();
+        let (now, size) = (now(), version.count.to_string());
+        let id = uuid::Uuid::new_v4().simple().to_string();
         self.amend(&[
             ("digest", &version.digest.0),
             ("validator", validator),
             ("repair", ""),
             ("syncedAt", &now),
+            ("closedSize", &size),
+            ("closedId", &id),
         ])
         .await
     }

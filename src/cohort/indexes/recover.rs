@@ -44,7 +44,7 @@ impl Indexes<'_> {
         self.redis().query(set, cmd("SMISMEMBER").arg(set).arg(members)).await
     }
 
-    pub(super) async fn discard_staged(&self) -> Result<(), Problem> {
+    async fn discard_staged(&self) -> Result<(), Problem> {
         self.lease
             .write(
                 &DISCARD,

@@ -44,6 +44,9 @@ pub struct Attempt {
     /// How far each deduplication window had got, by table.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     marks: BTreeMap<String, clickhouse::Mark>,
+    /// How often a person has had the batch sent again. Each time takes an approval of its own.
+    #[serde(default)]
+    pub resent: u32,
 }
 
 /// Rows to store together.
@@ -152,7 +155,7 @@ impl Table {
     /// Whether a rejection now shows that no attempt since `first` landed.
     pub fn rules_out(&self, first: &Attempt) -> bool {
         match self {
-            Self::ClickHouse(table) => table.attempt.schema == first.schema,
+            Self::ClickHouse(table) => table.rules_out(first),
             // It looks for the batch's marker before it looks at any row.
             Self::Postgres(_) => true,
         }
@@ -164,6 +167,14 @@ impl Table {
             Self::ClickHouse(table) => table.insert(batch, lease).await,
             Self::Postgres(table) => table.insert(batch, &lease).await,
         }
+    }
+}
+
+/// The reason for a sink that takes no row at all, given what it last said.
+pub fn reason_for(rejection: &str) -> Reason {
+    match rejection.starts_with(clickhouse::LEFT_OUT) {
+        true => Reason::SinkCannotDeduplicate,
+        false => Reason::SinkRejectsRows,
     }
 }
 

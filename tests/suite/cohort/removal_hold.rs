@@ -93,3 +93,23 @@ async fn limit_of_a_cohort_replaces_that_of_the_resource() {
     Indexes::new(&rig.redis, "a", "strict").assert_equal(&members(0..1000)).await;
     Indexes::new(&rig.redis, "a", "lax").assert_equal(&members(0..200)).await;
 }
+
+#[tokio::test]
+async fn approval_that_is_left_in_place_works_only_once() {
+    let mut rig = Rig::start().await;
+    rig.load(&members(0..3)).await;
+    let digest = held(&mut rig, &[]).await;
+    rig.sync.annotate(APPROVE, &digest);
+    rig.load(&[]).await;
+    rig.load(&members(0..3)).await;
+    held(&mut rig, &[]).await;
+}
+
+#[tokio::test]
+async fn set_that_was_lost_does_not_lower_the_bar() {
+    let mut rig = Rig::start().await;
+    rig.load(&members(0..1000)).await;
+    rig.redis.query::<()>(&["DEL", super::rig::SET]).await;
+    held(&mut rig, &members(0..10)).await;
+    assert!(rig.sync.once().await.failure().contains("A repair (SetAltered) waits"));
+}

@@ -74,3 +74,26 @@ async fn sweep_that_was_killed_is_done_by_the_next_cycle() {
 
     rig.assert_exact(&members(300..1300)).await;
 }
+
+#[tokio::test]
+async fn cohort_follows_its_source_while_its_sweep_is_under_way() {
+    use crate::support::{RedisProxy, ensure, eventually};
+
+    let mut rig = Rig::start().await.with(serde_json::json!({"interval": "1s"}));
+    rig.load(&members(0..10)).await;
+    rig.redis.query::<()>(&["DEL", SET]).await;
+    rig.redis.query::<()>(&["DEBUG", "POPULATE", "300000"]).await;
+    let proxy = RedisProxy::start(rig.redis.port()).await;
+    rig.sync.set(serde_json::json!({"redis": {"url": proxy.url()}, "diff": {"scanCount": 1}}));
+    let sweep = proxy.hold(|command| command.is("SCAN"));
+    let _worker = rig.sync.serve();
+    sweep.caught().await.release().await;
+
+    rig.sync.put("vip", &members(0..20));
+    eventually("the next version", async || {
+        let size: u64 = rig.redis.query(&["SCARD", SET]).await;
+        ensure(size == 20, size)
+    })
+    .await;
+    assert!(rig.redis.query::<bool>(&["HEXISTS", "weir:{a:cohort:vip}:record", "sweep"]).await);
+}

@@ -110,3 +110,34 @@ async fn dead_letters_are_listed_requeued_and_discarded() {
     rig.assert_flushed(0..2).await;
     assert_eq!(rig.dead().await, 0);
 }
+
+#[tokio::test]
+async fn good_rows_among_bad_ones_are_found_whatever_the_error() {
+    let columns =
+        "n UInt64, text String, kind Enum8('a' = 1) MATERIALIZED text, at DateTime DEFAULT now()";
+    let engine = format!(
+        "ENGINE = MergeTree PARTITION BY toDate(at) ORDER BY n {}",
+        super::rig::DEDUPLICATING
+    );
+    let mut rig = Rig::clickhouse_with(&[
+        &format!("CREATE TABLE $db.events ({columns}) {engine}"),
+        &format!("CREATE TABLE $db.copies (n UInt64, at DateTime) {engine}"),
+        "CREATE MATERIALIZED VIEW $db.copier TO $db.copies AS SELECT n, at FROM $db.events",
+    ])
+    .await;
+    rig.batches(100, 2);
+    let good = |n: u64| format!(r#"{{"n":{n},"text":"a","at":1}}"#);
+    let bad = [
+        r#"{"text":"b","at":1}"#,
+        r#"{"n":"while pushing to view","at":1}"#,
+        r#"{"text":"a"}"#,
+        r#"{"x":1,"at":1}"#,
+    ];
+    let elements =
+        [&[good(0)][..], &bad.map(String::from), &[good(1), good(2), good(3), bad[0].into()]]
+            .concat();
+    push(&rig.redis, LIST, &elements).await;
+    rig.flush_all().await;
+    rig.assert_flushed(0..4).await;
+    assert_eq!(rig.dead().await, 5);
+}

@@ -149,9 +149,16 @@ async fn batch_that_the_window_may_have_forgotten_waits_for_a_persons_word() {
     let mut rig = Rig::clickhouse().await;
     rig.sql("ALTER TABLE $db.events MODIFY SETTING non_replicated_deduplication_window = 100")
         .await;
-    let cases = [(Fault::ReplyLost, "drop"), (Fault::Refused(500, 252), "resend")];
-    for ((fault, word), start) in cases.into_iter().zip([0, 100]) {
-        rig.push(start..start + 100).await;
+    let cases = [
+        (Fault::ReplyLost, "drop"),
+        (Fault::Refused(500, 252), "resend"),
+        (Fault::ReplyLost, "drop"),
+    ];
+    // The last case is the resend of the second, whose approval must not serve twice.
+    for ((fault, word), start) in cases.into_iter().zip([0, 100, 200]) {
+        if start < 200 {
+            rig.push(start..start + 100).await;
+        }
         rig.sink.inserts.spoil(1, fault);
         rig.flush.once().await.failure();
         let one_row_blocks =
@@ -166,7 +173,9 @@ async fn batch_that_the_window_may_have_forgotten_waits_for_a_persons_word() {
 
         let token = held.split("=resend:").nth(1).unwrap().split('.').next().unwrap();
         rig.flush.annotate("weir.dev/approve", &format!("{word}:{token}"));
-        rig.flush_all().await;
+        if word == "drop" {
+            rig.flush_all().await;
+        }
     }
     let mut ours = rig.sink.numbers().await;
     ours.retain(|n| *n < 1_000_000);
@@ -184,4 +193,20 @@ async fn two_flushers_that_are_killed_in_turn_share_a_steady_stream() {
         workers[round as usize % 2] = rig.flush.serve();
     }
     rig.assert_flushed(0..2000).await;
+}
+
+#[tokio::test]
+async fn batch_that_landed_is_not_split_when_a_constraint_on_the_time_rejects_its_retry() {
+    let rig = Rig::clickhouse().await;
+    rig.sql("ALTER TABLE $db.events ADD CONSTRAINT fresh CHECK n = 0 OR n > toUInt64(now())").await;
+    let soon = jiff::Timestamp::now().as_second() as u64 + 5;
+    push(&rig.redis, LIST, &[row(0), row(soon), row(0)]).await;
+    rig.sink.inserts.spoil(1, Fault::ReplyLost);
+    rig.flush.once().await.failure();
+    eventually("the row to age", async || {
+        ensure(rig.sql(&format!("SELECT now() > {soon}")).await == ["1"], "it is fresh")
+    })
+    .await;
+    assert!(rig.flush.once().await.failure().contains("OutcomeUnknown"));
+    assert_eq!(rig.sink.numbers().await, [0, 0, soon]);
 }

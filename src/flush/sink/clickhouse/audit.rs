@@ -168,11 +168,13 @@ impl Audit<'_> {
     }
 }
 
-/// The refusal of a row that leaves out one of [`Terms::required`].
-pub fn left_out(table: &str, column: &str) -> Problem {
+/// How [`left_out`] starts.
+pub const LEFT_OUT: &str = "the row leaves out";
+
+/// What is wrong with a row that leaves out one of [`Terms::required`].
+pub fn left_out(table: &str, column: &str) -> String {
     let column = identifier(column);
-    let message = format!(
-        "A row leaves out {column}, whose default changes between tries and decides where the row is stored. Derive it from the row's own fields: ALTER TABLE {table} MODIFY COLUMN {column} DEFAULT <expression>"
-    );
-    Problem::new(Reason::SinkCannotDeduplicate, message)
+    format!(
+        "{LEFT_OUT} {column}, whose default changes between tries and decides where it is stored. Set it, or run: ALTER TABLE {table} MODIFY COLUMN {column} DEFAULT <expression of its other fields>"
+    )
 }

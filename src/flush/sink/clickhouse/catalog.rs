@@ -155,6 +155,13 @@ fn defaults_query(place: &Place) -> String {
 }
 
 impl Definition {
+    /// Whether it may reject a row that it would have taken a moment ago.
+    pub fn is_fickle(&self) -> bool {
+        let tokens = sql::tokens(&self.create_table_query);
+        let looks_up = tokens.iter().any(|token| token.starts_with("dict") && token.ends_with('('));
+        looks_up || (tokens.contains(&"CONSTRAINT") && sql::volatile_call(&tokens).is_some())
+    }
+
     /// The tables that this one, at `place`, passes rows to.
     fn feeds(&self, place: &Place) -> Vec<Place> {
         let beside = |(database, name)| Place { cluster: place.cluster.clone(), database, name };

@@ -91,8 +91,12 @@ impl Client {
                 _ => Failure::Unknown(self.explain(error)),
             };
         };
+        // An error quotes the row before it says where it arose, so the last such phrase is the true one.
+        let row = ROW.captures_iter(message).last();
+        let in_view =
+            message.rfind("while pushing to view") > row.as_ref().map(|it| it.get_match().start());
         // The table has the rows by then, whatever the code.
-        if has_views && message.contains("while pushing to view") {
+        if has_views && in_view {
             let view = message.rsplit("while pushing to view").next().unwrap_or_default();
             let message = format!(
                 "The table has a batch that view{} failed on. Correct or drop the view: the batch is sent again under its token. It said: {}",
@@ -101,7 +105,6 @@ impl Client {
             );
             return Failure::Unknown(Problem::new(Reason::SinkViewFailed, message));
         }
-        let row = ROW.captures_iter(message).last();
         let parsing = row.as_ref().is_some_and(|row| row.get(1).is_some());
         let number = row.and_then(|row| row.get(1).or(row.get(2))?.as_str().parse::<usize>().ok());
         if ACCIDENTS.contains(code) || (spreads && (!parsing || message.contains("Received from")))
@@ -109,6 +112,7 @@ impl Client {
             Failure::Unknown(self.explain(error))
         } else if parsing
             || BAD_VALUES.contains(code)
+            || message.contains("while executing 'FUNCTION")
             || message.contains("Too many partitions for single")
         {
             // Row numbers change as a batch is split, and would make the same error look new.

@@ -42,7 +42,7 @@ pub fn encode(batch: &Batch, layout: &Layout) -> (Vec<u8>, Screened) {
 fn check(fields: &[Field], layout: &Layout) -> Result<(), Failure> {
     for column in &layout.terms.required {
         if !fields.iter().any(|(name, value)| name == column && *value != "null") {
-            return Err(Failure::Refused(left_out(&layout.tables[0].place.quoted(), column)));
+            return Err(Failure::rejected(&left_out(&layout.tables[0].place.quoted(), column)));
         }
     }
     for (name, value) in fields {

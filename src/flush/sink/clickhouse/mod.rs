@@ -9,9 +9,10 @@ mod sql;
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
+pub use audit::LEFT_OUT;
 use audit::{Terms, audit, release};
 use bytes::Bytes;
-use catalog::{Place, Reached, reach};
+use catalog::{Definition, Place, Reached, reach};
 use client::Client;
 use futures::{StreamExt, stream};
 pub use gauge::Mark;
@@ -138,8 +139,11 @@ impl ClickHouse {
         });
         let copies = tables.iter().flat_map(|table| &table.copies);
         let hashes: Vec<_> = copies.map(|copy| (copy.hash, &copy.version)).collect();
-        let attempt =
-            Attempt { schema: digest(&(hashes, &self.settings.insert)), marks: marks.collect() };
+        let attempt = Attempt {
+            schema: digest(&(hashes, &self.settings.insert)),
+            marks: marks.collect(),
+            resent: 0,
+        };
         Ok(Some(Table { attempt, sink: self.clone(), layout, readings }))
     }
 }
@@ -159,6 +163,15 @@ impl Table {
             let reading = &self.readings[window.table];
             mark.map_or(window.table > 0, |mark| reading.covers(table, window, mark))
         })
+    }
+
+    pub fn rules_out(&self, first: &Attempt) -> bool {
+        let unmoved = |(table, now): (_, &Mark)| {
+            first.marks.get(table).is_some_and(|it| it.blocks == now.blocks)
+        };
+        let mut copies = self.layout.tables.iter().flat_map(|table| &table.copies);
+        self.attempt.schema == first.schema
+            && (self.attempt.marks.iter().all(unmoved) || !copies.any(Definition::is_fickle))
     }
 
     pub async fn insert(&self, batch: Batch, lease: Arc<Lease>) -> Result<Screened, Failure> {
@@ -186,8 +199,9 @@ impl Table {
         let Err(error) = self.sink.client.insert(&options, fenced(body.into(), lease)).await else {
             return Ok(screened);
         };
-        let has = |engine: &str| tables.iter().any(|table| table.copies[0].engine == engine);
-        Err(match self.sink.client.judge(&error, has("MaterializedView"), has("Distributed")) {
+        let has_views = tables.iter().any(|table| table.copies[0].engine == "MaterializedView");
+        let spreads = tables.iter().any(|table| table.copies.len() > 1);
+        Err(match self.sink.client.judge(&error, has_views, spreads) {
             Failure::Rejected { culprit, error } => Failure::Rejected {
                 culprit: culprit.map(|number| screened.index_of(number)),
                 error,

@@ -32,8 +32,9 @@ use crate::{
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 const INSERT_TIMEOUT: Duration = Duration::from_secs(300);
 const PRUNING_PAUSE: Duration = Duration::from_secs(60);
-/// The classes of SQLSTATE that a row can cause: bad data, a constraint, a limit, a trigger's refusal.
-const ROW_ERRORS: [&str; 6] = ["22", "23", "44", "54", "P0001", "P0004"];
+/// The classes of SQLSTATE that a row can cause: bad data, a constraint, the syntax of a value such
+/// as a `tsvector`, a limit, a trigger's refusal.
+const ROW_ERRORS: [&str; 7] = ["22", "23", "42601", "44", "54", "P0001", "P0004"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
