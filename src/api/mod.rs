@@ -7,6 +7,7 @@ mod duration;
 mod endpoint;
 mod reason;
 mod rules;
+pub mod sink_budget;
 mod size;
 mod status;
 mod worker_report;

@@ -85,6 +85,12 @@ reasons! {
         ReplicasBehind,
         /// The flusher being replaced holds `legacyLockKey`.
         WaitingForLegacyLock,
+        /// The queue's database cannot be reached, or cannot serve for now.
+        PostgresUnreachable,
+        /// The queue's database gave an error that has no reason of its own.
+        PostgresFailed,
+        /// `budget.query` failed, so the last limits that it gave still hold.
+        BudgetQueryFailed,
     }
     Blocked {
         /// The spec cannot be decoded or carried out.
@@ -149,6 +155,14 @@ reasons! {
         OutcomeUnknown,
         /// A command cannot be carried out as things stand.
         CommandRefused,
+        /// The queue's database refused the login, or the user lacks a privilege.
+        PostgresAuthFailed,
+        /// The queue's database does not exist, is a standby, or is older than version 15.
+        PostgresUnsupported,
+        /// A job has used up its attempts, and holds up its group.
+        GroupBlocked,
+        /// A consumer of the feed is further behind than `feed.maxLag`.
+        FeedLagging,
     }
 }
 

@@ -32,7 +32,11 @@ pub(super) struct Chosen {
     all: bool,
 }
 
-pub(super) async fn run(options: Options, shutdown: CancellationToken) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(
+    options: Options,
+    cluster: &super::Cluster,
+    shutdown: CancellationToken,
+) -> anyhow::Result<ExitCode> {
     let chosen = |action, Chosen { target, id, all }| (action, target, (!all).then_some(id));
     let (action, target, ids) = match options {
         Options::List(target) => (DeadLetterAction::List, target, None),
@@ -40,5 +44,7 @@ pub(super) async fn run(options: Options, shutdown: CancellationToken) -> anyhow
         Options::Requeue(which) => chosen(DeadLetterAction::Requeue, which),
         Options::Discard(which) => chosen(DeadLetterAction::Discard, which),
     };
-    target.run(Command::DeadLetters(DeadLetters { action, ids, after: None }), shutdown).await
+    target
+        .run(Command::DeadLetters(DeadLetters { action, ids, after: None }), cluster, shutdown)
+        .await
 }

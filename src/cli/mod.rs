@@ -7,6 +7,7 @@ mod logs;
 mod operator;
 mod run;
 mod signals;
+mod status;
 mod target;
 mod verify;
 mod worker;
@@ -36,6 +37,8 @@ const THREAD_GRACE: Duration = Duration::from_secs(1);
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    cluster: Cluster,
     /// How logs are written to standard error.
     #[arg(long, global = true, env = "WEIR_LOG_FORMAT", default_value = "text")]
     log_format: logs::Format,
@@ -52,6 +55,8 @@ enum Command {
     Run(run::Options),
     /// Checks manifests as the API server would.
     Check(check::Options),
+    /// Shows every resource, or why one is not Ready.
+    Status(status::Options),
     /// Compares a CohortSync's indexes with what was published, to find others' writes.
     Verify(verify::Options),
     /// Lists, exports, requeues or discards what could not be delivered.
@@ -71,7 +76,7 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn start(Cli { command, log_format }: Cli) -> anyhow::Result<ExitCode> {
+fn start(Cli { command, cluster, log_format }: Cli) -> anyhow::Result<ExitCode> {
     let progress = matches!(command, Command::Run(_)).then(logs::progress).flatten();
     logs::init(log_format, progress.clone())?;
     // This fails only if a provider is installed already.
@@ -79,14 +84,15 @@ fn start(Cli { command, log_format }: Cli) -> anyhow::Result<ExitCode> {
 
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let outcome = runtime.block_on(signals::with_shutdown(async |shutdown| match command {
-        Command::Operator(options) => operator::run(options, log_format, shutdown).await,
-        Command::Worker(options) => worker::run(options, shutdown).await,
+        Command::Operator(options) => operator::run(options, &cluster, log_format, shutdown).await,
+        Command::Worker(options) => worker::run(options, &cluster, shutdown).await,
         Command::Run(options) => run::run(options, progress, shutdown).await,
         Command::Check(options) => check::run(options, shutdown).await,
-        Command::Verify(options) => verify::run(options, shutdown).await,
-        Command::DeadLetters(options) => dead_letters::run(options, shutdown).await,
+        Command::Status(options) => status::run(options, &cluster, shutdown).await,
+        Command::Verify(options) => verify::run(options, &cluster, shutdown).await,
+        Command::DeadLetters(options) => dead_letters::run(options, &cluster, shutdown).await,
         Command::HandBack(target) => {
-            target.run(crate::worker::Command::HandBack {}, shutdown).await
+            target.run(crate::worker::Command::HandBack {}, &cluster, shutdown).await
         }
         Command::Crds(options) => crds::run(options),
     }));
@@ -136,9 +142,34 @@ fn exit_code(success: bool) -> ExitCode {
     if success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-async fn connect() -> anyhow::Result<kube::Client> {
-    // The client's error repeats each of its causes, so the chain is left out.
-    kube::Client::try_default().await.map_err(|error| {
-        anyhow::anyhow!("cannot find a cluster: set KUBECONFIG, or run in a pod ({error})")
-    })
+/// Which cluster to talk to.
+#[derive(Args)]
+struct Cluster {
+    /// The kubeconfig's context to use, in place of its current one.
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Cluster {
+    async fn connect(&self) -> anyhow::Result<kube::Client> {
+        let options =
+            kube::config::KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        // The client's error repeats each of its causes, so the chain is left out.
+        let config = match self.context {
+            Some(_) => kube::Config::from_kubeconfig(&options).await.map_err(|it| it.to_string()),
+            None => kube::Config::infer().await.map_err(|it| it.to_string()),
+        };
+        let client =
+            config.and_then(|config| kube::Client::try_from(config).map_err(|it| it.to_string()));
+        client.map_err(|error| {
+            anyhow::anyhow!("cannot find a cluster: set KUBECONFIG, or run in a pod ({error})")
+        })
+    }
+}
+
+fn api_failure(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow::anyhow!("{}", status.message),
+        error => anyhow::anyhow!("cannot reach the cluster: {error}"),
+    }
 }

@@ -42,6 +42,7 @@ enum Workers {
 
 pub(super) async fn run(
     options: Options,
+    cluster: &super::Cluster,
     log_format: logs::Format,
     shutdown: CancellationToken,
 ) -> anyhow::Result<ExitCode> {
@@ -56,7 +57,7 @@ pub(super) async fn run(
             log_format: log_format.name(),
         }),
     };
-    let client = super::connect().await?;
+    let client = cluster.connect().await?;
     let health = Health::serve(options.listen).await?;
     controller::run(client, KINDS, mode, health, shutdown).await;
     Ok(ExitCode::SUCCESS)

@@ -14,9 +14,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Files, connect, exit_code, print_finding, say};
+use super::{Cluster, Files, api_failure, exit_code, print_finding, say};
 use crate::{
-    KINDS,
     api::{Answer, ConditionType, Reason, Role, Status, annotation},
     host::LocalHost,
     worker::{Command, Request, envelope::Recipient},
@@ -25,17 +24,17 @@ use crate::{
 #[derive(Args)]
 pub(super) struct Target {
     /// The resource. In a cluster its active worker does the work, so only that needs the stores.
-    #[arg(value_name = "KIND/NAME", required_unless_present = "paths")]
-    resource: Option<String>,
+    #[arg(value_name = "KIND/NAME")]
+    pub resource: Option<String>,
     /// The resource's namespace. The default is that of the kubeconfig's context.
     #[arg(short, long, conflicts_with = "paths")]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// How long to wait for the worker's answer.
     #[arg(long, default_value = "1h", value_parser = humantime::parse_duration)]
     timeout: Duration,
     /// Manifests, Secrets included, to work on from here with no cluster.
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
 }
 
 impl Target {
@@ -43,12 +42,17 @@ impl Target {
     pub(super) async fn run(
         self,
         command: Command,
+        cluster: &Cluster,
         shutdown: CancellationToken,
     ) -> anyhow::Result<ExitCode> {
+        anyhow::ensure!(
+            self.resource.is_some() || !self.paths.is_empty(),
+            "give KIND/NAME, or -f FILE"
+        );
         let named = self.resource.as_deref().map(parse).transpose()?;
         match named {
             Some((kind, name)) if self.paths.is_empty() => {
-                let client = connect().await?;
+                let client = cluster.connect().await?;
                 let namespace = self.namespace.as_deref().unwrap_or(client.default_namespace());
                 let api = Api::namespaced_with(client.clone(), namespace, &kind);
                 self.run_there(&api, name, command, &shutdown).await
@@ -140,13 +144,13 @@ async fn run_here(
 }
 
 /// Takes a kind in any letter case, singular or plural, as kubectl does.
-fn parse(resource: &str) -> anyhow::Result<(ApiResource, &str)> {
+pub(super) fn parse(resource: &str) -> anyhow::Result<(ApiResource, &str)> {
     let (kind, name) = resource
         .split_once('/')
         .context("write the resource as KIND/NAME, such as cohortsync/audiences")?;
     let kind = kind.to_lowercase();
     let kind = kind.trim_end_matches(".weir.dev");
-    let kinds: Vec<_> = KINDS.iter().map(|kind| kind.api_resource()).collect();
+    let kinds = crate::api_resources();
     let Some(found) = kinds.iter().find(|it| it.kind.to_lowercase() == kind || it.plural == kind)
     else {
         bail!(
@@ -159,11 +163,7 @@ fn parse(resource: &str) -> anyhow::Result<(ApiResource, &str)> {
 
 async fn set_request(api: &Api<DynamicObject>, name: &str, value: Value) -> anyhow::Result<()> {
     let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation::COMMAND: value}}}));
-    match api.patch(name, &PatchParams::default(), &patch).await {
-        Ok(_) => Ok(()),
-        Err(kube::Error::Api(status)) => bail!("{}", status.message),
-        Err(error) => bail!("cannot reach the cluster: {error}"),
-    }
+    api.patch(name, &PatchParams::default(), &patch).await.map(drop).map_err(api_failure)
 }
 
 async fn withdraw(api: &Api<DynamicObject>, name: &str, id: &str) {

@@ -17,6 +17,10 @@ pub(super) struct Options {
     repair: bool,
 }
 
-pub(super) async fn run(options: Options, shutdown: CancellationToken) -> anyhow::Result<ExitCode> {
-    options.target.run(Command::Verify { repair: options.repair }, shutdown).await
+pub(super) async fn run(
+    options: Options,
+    cluster: &super::Cluster,
+    shutdown: CancellationToken,
+) -> anyhow::Result<ExitCode> {
+    options.target.run(Command::Verify { repair: options.repair }, cluster, shutdown).await
 }

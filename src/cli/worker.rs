@@ -43,12 +43,16 @@ pub(super) struct Options {
     listen: Option<SocketAddr>,
 }
 
-pub(super) async fn run(options: Options, shutdown: CancellationToken) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(
+    options: Options,
+    cluster: &super::Cluster,
+    shutdown: CancellationToken,
+) -> anyhow::Result<ExitCode> {
     exit_on_panic();
     let kind = KINDS.iter().find(|kind| kind.api_resource().kind == options.kind);
     let host = PodHost {
         kind: *kind.with_context(|| format!("this release has no kind {}", options.kind))?,
-        client: super::connect().await?,
+        client: cluster.connect().await?,
         id: ResourceId { namespace: options.namespace, name: options.name },
         uid: options.uid,
         shape: options.shape,

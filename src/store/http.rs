@@ -113,7 +113,8 @@ fn build(tls: &TlsFiles) -> Result<Client, HttpError> {
         .redirect(redirect::Policy::none())
         // HTTP/2 would put all transfers in one flow-control window, where a slow one holds up the rest.
         .http1_only()
-        .pool_max_idle_per_host(4);
+        // Less than servers keep a connection, so that no request meets one that is closing.
+        .pool_idle_timeout(Duration::from_millis(1500));
     if let Some(ca) = &tls.ca {
         let roots = Certificate::from_pem_bundle(ca.expose().as_bytes()).ok();
         let roots = roots.filter(|roots| !roots.is_empty()).ok_or(HttpError::BadPem("ca.crt"))?;

@@ -26,6 +26,19 @@ pub enum Command {
     DeadLetters(DeadLetters),
     /// Return unsent rows to their list.
     HandBack {},
+    /// Say why an org, a group or a job is waiting.
+    Explain(Subject),
+}
+
+/// What in a queue to explain.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    /// An org.
+    pub org: Option<String>,
+    /// One of its groups.
+    pub group: Option<String>,
+    /// A job's id.
+    pub job: Option<i64>,
 }
 
 /// What to do with which dead letters.
@@ -72,7 +85,10 @@ impl Command {
     /// Whether its lines hold users' data.
     pub fn returns_data(&self) -> bool {
         use DeadLetterAction::{Export, List};
-        matches!(self, Self::DeadLetters(DeadLetters { action: List | Export, .. }))
+        matches!(
+            self,
+            Self::Explain(_) | Self::DeadLetters(DeadLetters { action: List | Export, .. })
+        )
     }
 
     /// The command for the page after the one that ends with `last_line`, if it gives pages.
@@ -111,7 +127,7 @@ pub(super) async fn answer_requests<E: Engine>(
     while !shutdown.is_cancelled() {
         let input = inputs.borrow_and_update().clone();
         let report = reports.borrow_and_update().clone();
-        let ours = report.role == Role::Active
+        let ours = (report.role == Role::Active && !report.leaves_commands)
             || report.problem.is_some_and(|it| it.reason == Reason::Suspended);
         let request = input.resource.annotations.get(annotation::COMMAND);
         let request = request.and_then(|json| serde_json::from_str::<Request>(json).ok());

@@ -15,7 +15,7 @@ mod supervise;
 
 use std::path::PathBuf;
 
-pub use command::{Command, DeadLetterAction, DeadLetters, Request};
+pub use command::{Command, DeadLetterAction, DeadLetters, Request, Subject};
 pub use follow::follow;
 pub use kind::{Declared, Kind, KindOf};
 pub use order::{Input, Order, Resource, ResourceId};

@@ -25,6 +25,9 @@ pub struct Report {
     pub generation: i64,
     /// Whether it does the work or waits to take it over.
     pub role: Role,
+    /// Whether another active worker answers commands.
+    #[serde(skip)]
+    pub leaves_commands: bool,
     /// Why it is not doing its job. None means that it is, or on standby that it could.
     pub problem: Option<Problem>,
     /// Whether the stores' settings support the promise.

@@ -3,6 +3,7 @@
 
 mod support;
 
+mod budget;
 mod chart;
 mod cohort;
 mod cohort_sources;

@@ -11,10 +11,10 @@ from pathlib import Path
 from local import ROOT, SetupError, control_plane, postgres, redis, tools
 from local.sandbox import Daemon, Sandbox, sandbox, succeeds
 from local.sandbox import run as run_command
-from local.showcase import buffer_flush, cohort_sync
+from local.showcase import buffer_flush, cohort_sync, sink_budget
 from local.showcase.stage import Stage, heading, say
 
-KINDS = [cohort_sync, buffer_flush]
+KINDS = [cohort_sync, buffer_flush, sink_budget]
 
 
 def run(binary: Path | None) -> None:

@@ -55,7 +55,7 @@ pub(super) fn judge(
     ];
 
     let active = reports(observed).filter(|report| report.role == Role::Active);
-    let active = active.max_by_key(|report| report.generation);
+    let active = active.max_by_key(|report| (report.generation, !report.detail.is_empty()));
     let handled_sync = active.and_then(|report| report.handled_sync.clone());
     let status = Status {
         observed_generation: generation,

@@ -118,6 +118,19 @@ pub fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
+/// Quotes `text` for use in a statement, whatever the server's settings. Postgres cannot store a NUL.
+pub fn literal(text: &str) -> String {
+    format!("E'{}'", text.replace('\\', r"\\").replace('\'', "''").replace('\0', "\u{fffd}"))
+}
+
+/// Gives `work` up after `limit`.
+pub async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, PostgresError>>,
+) -> Result<T, PostgresError> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(PostgresError::silent(limit)))
+}
+
 /// Opens a connection.
 pub async fn connect(endpoint: &Endpoint) -> Result<PgConnection, PostgresError> {
     tokio::time::timeout(CONNECT_TIMEOUT, options(endpoint)?.connect())
@@ -150,6 +163,8 @@ pub fn options(endpoint: &Endpoint) -> Result<PgConnectOptions, PostgresError> {
         .password(password.or(parameter("password")).unwrap_or(""))
         .database(database)
         .application_name(parameter("application_name").unwrap_or("weir"))
+        // PgBouncer refuses it, and servers print floats exactly without it.
+        .extra_float_digits(None)
         .disable_statement_logging();
     if let Some(settings) = parameter("options") {
         options = options.options(server_settings(settings)?);

@@ -10,12 +10,14 @@ mod cohort_sync;
 mod control_plane;
 mod eventually;
 mod exports;
+mod handler;
 mod http;
 mod indexes;
 mod kubectl;
 mod launcher;
 mod manifest;
 mod node;
+mod pgbouncer;
 mod port;
 mod postgres;
 mod process;
@@ -35,11 +37,13 @@ pub use self::{
     control_plane::ControlPlane,
     eventually::{PATIENCE, consistently, ensure, eventually, eventually_within},
     exports::{Export, Exports, Request},
+    handler::{Handler, Posted, Reply},
     http::{HttpServer, http_client},
     indexes::{Indexes, lines, members},
     kubectl::{Kubectl, condition},
     manifest::{Manifest, Metrics},
     node::Node,
+    pgbouncer::PgBouncer,
     port::Port,
     postgres::Postgres,
     process::{Finished, Process, Signal, tethered},

@@ -12,7 +12,7 @@ use describe::{Description, readings};
 use parking_lot::Mutex;
 use sqlx::{AssertSqlSafe, PgConnection};
 use statement::Statement;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::{Attempt, Batch, Failure, abridge, off_the_runtime};
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
     store::{
         Endpoint,
         lease::Lease,
-        postgres::{Pool, PostgresError},
+        postgres::{Pool, PostgresError, within},
     },
     worker::Secrets,
 };
@@ -222,11 +222,4 @@ fn blame_rows<T>(outcome: sqlx::Result<T>) -> Result<Verdict, PostgresError> {
         }
         outcome => outcome.map(|_| Ok(())),
     }
-}
-
-async fn within<T>(
-    limit: Duration,
-    work: impl Future<Output = Result<T, PostgresError>>,
-) -> Result<T, PostgresError> {
-    timeout(limit, work).await.unwrap_or_else(|_| Err(PostgresError::silent(limit)))
 }

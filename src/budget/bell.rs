@@ -1,0 +1,27 @@
+//! Hearing of new jobs. It only shortens the wait: claimers poll too, and behind a pooler only poll.
+
+use std::time::Duration;
+
+use sqlx::postgres::{PgListener, PgPoolOptions};
+use tokio::sync::Notify;
+
+use crate::store::{Endpoint, postgres::options};
+
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
+
+/// Passes each notification on to `bell`. It never returns.
+pub async fn listen(endpoint: &Endpoint, bell: &Notify) {
+    loop {
+        if let Ok(options) = options(endpoint) {
+            let pool = PgPoolOptions::new().max_connections(1).connect_lazy_with(options);
+            if let Ok(mut listener) = PgListener::connect_with(&pool).await
+                && listener.listen("weir").await.is_ok()
+            {
+                while let Ok(Some(_)) = listener.try_recv().await {
+                    bell.notify_one();
+                }
+            }
+        }
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
+}

@@ -1,0 +1,262 @@
+//! Weir's own worker: it claims groups, delivers their jobs, and settles the leases.
+//!
+//! One loop serves all of a pod's slots, so that a round of completions and claims is one round trip.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    bell,
+    board::Board,
+    deliver::{self, Outcome},
+    keeper::InForce,
+    queue::{Delivery, Queue, array},
+};
+use crate::{
+    api::Problem,
+    store::{Backoff, postgres::literal},
+};
+
+/// The pauses between claims that find nothing, from right after a wake to long idle.
+const POLLS: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(200));
+/// How long running deliveries are waited for at a stop, and then how long their leases are.
+const GRACE: (Duration, Duration) = (Duration::from_secs(15), Duration::from_secs(3));
+/// The share of a lease that is trusted. The rest is for aborting a delivery.
+const TRUSTED: f64 = 0.8;
+
+struct Lease {
+    /// When its delivery must have stopped.
+    deadline: watch::Sender<Instant>,
+    renewal_due: Instant,
+    term: Duration,
+    suspect: bool,
+}
+
+pub struct Claimer<'a> {
+    queue: Arc<Queue>,
+    board: &'a Board,
+    plans: watch::Receiver<InForce>,
+    /// Every lease that is not yet settled.
+    leases: HashMap<i64, Lease>,
+    running: JoinSet<(i64, Outcome)>,
+    ended: Vec<(i64, Outcome)>,
+}
+
+impl<'a> Claimer<'a> {
+    pub fn new(queue: Arc<Queue>, board: &'a Board, plans: watch::Receiver<InForce>) -> Self {
+        Self {
+            queue,
+            board,
+            plans,
+            leases: HashMap::new(),
+            running: JoinSet::new(),
+            ended: Vec::new(),
+        }
+    }
+
+    /// Delivers until `stop`, and then lets running deliveries end.
+    pub async fn serve(mut self, stop: &CancellationToken) {
+        let (queue, bell) = (self.queue.clone(), Notify::new());
+        let overdue = async {
+            stop.cancelled().await;
+            sleep(GRACE.0).await;
+        };
+        tokio::select! {
+            () = self.work(stop, &bell) => {}
+            () = bell::listen(queue.endpoint(), &bell) => {}
+            () = overdue => {}
+        }
+        self.abort().await;
+    }
+
+    /// Delivers until nothing is left to claim, or until an org's sink is found down.
+    pub async fn drain(mut self, stop: &CancellationToken) -> Result<(), Problem> {
+        let (stop, mut idle_rounds) = (stop.child_token(), 0);
+        // A claim takes in a bounded number of new groups, so one that finds nothing proves nothing.
+        let unseen = format!(
+            "select exists (select from weir.arrivals where queue = (weir.queue_named({})).id)",
+            self.queue.quoted
+        );
+        while !self.leases.is_empty()
+            || idle_rounds < 1
+            || (!stop.is_cancelled() && self.queue.one::<(bool,)>(unseen.clone()).await?.0)
+        {
+            self.round(&stop).await?;
+            idle_rounds = usize::from(self.leases.is_empty());
+            if !self.leases.is_empty() {
+                self.wait(Some(POLLS.1), &Notify::new(), &stop).await;
+            }
+            if self.ended.iter().any(|(_, outcome)| matches!(outcome, Outcome::SinkDown { .. })) {
+                stop.cancel();
+            }
+        }
+        Ok(())
+    }
+
+    async fn work(&mut self, stop: &CancellationToken, bell: &Notify) {
+        let mut retries = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
+        let mut poll = POLLS.0;
+        while !(stop.is_cancelled() && self.leases.is_empty()) {
+            let round = self.round(stop).await;
+            self.board.claimed(round.clone().err());
+            let Ok(claimed) = round else {
+                sleep(retries.next_pause()).await;
+                continue;
+            };
+            retries.reset();
+            poll = if claimed > 0 { POLLS.0 } else { POLLS.1.min(poll * 2) };
+            if stop.is_cancelled() && self.leases.is_empty() {
+                break;
+            }
+            if self.wait((self.room(stop) > 0).then_some(poll), bell, stop).await {
+                poll = POLLS.0 / 2;
+            }
+        }
+    }
+
+    /// Waits until there may be something to do. Returns true if that is because of `bell`.
+    async fn wait(
+        &mut self,
+        poll: Option<Duration>,
+        bell: &Notify,
+        stop: &CancellationToken,
+    ) -> bool {
+        let polled = poll.map(|pause| Instant::now() + pause);
+        let due = self.leases.values().map(|lease| lease.renewal_due).chain(polled).min();
+        tokio::select! {
+            biased;
+            () = async {}, if !self.ended.is_empty() => {}
+            Some(Ok(ended)) = self.running.join_next() => self.ended.push(ended),
+            () = bell.notified(), if poll.is_some() => return true,
+            () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+            Ok(()) = self.plans.changed() => {}
+            () = stop.cancelled(), if !stop.is_cancelled() => {}
+            else => {}
+        }
+        false
+    }
+
+    /// Renews, settles and claims. Returns how many groups it claimed. After an error it can be repeated.
+    async fn round(&mut self, stop: &CancellationToken) -> Result<usize, Problem> {
+        self.renew().await?;
+        while let Some(ended) = self.running.try_join_next() {
+            self.ended.push(ended.expect("a delivery does not panic"));
+        }
+        self.settle_setbacks().await?;
+
+        let (plan, wanted) = (self.plans.borrow().clone(), self.room(stop));
+        if wanted == 0 && self.ended.is_empty() {
+            return Ok(0);
+        }
+        let jobs =
+            plan.as_ref().and_then(|plan| plan.route.as_ref()).map_or(1, |it| it.jobs_per_delivery);
+        let is_done = |token: &i64| self.ended.iter().any(|(ended, _)| ended == token);
+        let take_suspect =
+            !self.leases.iter().any(|(token, lease)| lease.suspect && !is_done(token));
+        let (queue, done) = (&self.queue.quoted, array(self.ended.iter().map(|(token, _)| *token)));
+        let claim =
+            format!("select * from weir.claim({queue}, {wanted}, {jobs}, {take_suspect}, {done})");
+        let asked = Instant::now();
+        let claimed: Vec<Delivery> = self.queue.all(claim).await?;
+
+        for (token, outcome) in std::mem::take(&mut self.ended) {
+            self.forget(token, &outcome);
+        }
+        let count = claimed.len();
+        for delivery in claimed {
+            let Delivery { lease: token, term, suspect, .. } = delivery;
+            let (deadline, watched) = watch::channel(asked + term.mul_f64(TRUSTED));
+            self.leases
+                .insert(token, Lease { deadline, renewal_due: asked + term / 4, term, suspect });
+            match plan.clone().filter(|_| !stop.is_cancelled()) {
+                Some(plan) => {
+                    let queue = self.queue.clone();
+                    self.running.spawn(async move {
+                        (token, deliver::run(&queue, &plan, &delivery, watched).await)
+                    });
+                }
+                None => self.ended.push((token, Outcome::Aborted)),
+            }
+        }
+        Ok(count)
+    }
+
+    fn room(&self, stop: &CancellationToken) -> usize {
+        let plan = self.plans.borrow();
+        let route =
+            plan.as_ref().and_then(|plan| plan.route.as_ref()).filter(|_| !stop.is_cancelled());
+        route.map_or(0, |route| route.concurrency.saturating_sub(self.running.len()))
+    }
+
+    /// A lease is trusted from when its renewal was asked for, and not from the answer.
+    async fn renew(&mut self) -> Result<(), Problem> {
+        let asked = Instant::now();
+        if self.leases.values().all(|lease| lease.renewal_due > asked) {
+            return Ok(());
+        }
+        let renew =
+            format!("select unnest(weir.renew_all({}))", array(self.leases.keys().copied()));
+        let live: Vec<(i64,)> = self.queue.all(renew).await?;
+        for (token, lease) in &mut self.leases {
+            let trusted = if live.contains(&(*token,)) {
+                lease.term.mul_f64(TRUSTED)
+            } else {
+                Duration::ZERO
+            };
+            lease.deadline.send_replace(asked + trusted);
+            lease.renewal_due = asked + lease.term / 4;
+        }
+        Ok(())
+    }
+
+    /// Settles every ended delivery that is not done, each in a transaction of its own.
+    async fn settle_setbacks(&mut self) -> Result<(), Problem> {
+        while let Some(index) = self.ended.iter().position(|(_, outcome)| *outcome != Outcome::Done)
+        {
+            let (token, outcome) = &self.ended[index];
+            let leases = array([*token]);
+            let call = match outcome {
+                Outcome::Failed(error) => format!("weir.fail_all({leases}, {})", literal(error)),
+                Outcome::SinkDown { cause, retry_after } => {
+                    let pause =
+                        retry_after.map_or("null".into(), |it| format!("'{} ms'", it.as_millis()));
+                    format!("weir.release_all({leases}, {}, {pause})", literal(cause))
+                }
+                Outcome::Aborted | Outcome::Done => format!("weir.release_all({leases})"),
+            };
+            self.queue.run(format!("select {call}")).await?;
+            let (token, outcome) = self.ended.swap_remove(index);
+            self.forget(token, &outcome);
+            self.renew().await?;
+        }
+        Ok(())
+    }
+
+    fn forget(&mut self, token: i64, outcome: &Outcome) {
+        self.leases.remove(&token);
+        self.board.delivered(outcome);
+    }
+
+    /// Stops what is still running, and gives its leases back. Any that it cannot will run out.
+    async fn abort(&mut self) {
+        let stopped = CancellationToken::new();
+        stopped.cancel();
+        let _ = timeout(GRACE.1, async {
+            for lease in self.leases.values_mut() {
+                lease.deadline.send_replace(Instant::now());
+                lease.renewal_due += lease.term;
+            }
+            while let Some(Ok(ended)) = self.running.join_next().await {
+                self.ended.push(ended);
+            }
+            self.round(&stopped).await
+        })
+        .await;
+    }
+}

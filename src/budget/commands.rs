@@ -1,0 +1,141 @@
+//! The one-off commands.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    board::Board,
+    claimer::Claimer,
+    keeper::Keeper,
+    plan::Plan,
+    queue::{Address, Queue, array, nullable},
+    schema,
+};
+use crate::{
+    api::{Problem, Reason, sink_budget::SinkBudgetSpec},
+    store::dead_letters::{LISTED, PAGE_BYTES},
+    worker::{DeadLetterAction, DeadLetters, Finding, Order, Subject},
+};
+
+/// Installs the schema and the spec, and delivers what can be claimed now.
+pub async fn once(order: &Order<SinkBudgetSpec>, stop: &CancellationToken) -> Finding {
+    let (queue, plan) = (Arc::new(Queue::new(Address::of(order)?)), Arc::new(Plan::of(order)?));
+    let board = Board::new(&order.id, watch::Sender::default());
+    let limits = match &plan.limit_query {
+        Some(query) => Some(query.run().await?),
+        None => None,
+    };
+    let mut keeper = Keeper::new(&queue, &board);
+    keeper.configure(&plan, limits.as_deref()).await?;
+    keeper.resign().await;
+    if plan.route.is_none() {
+        return Ok(format!("queue {:?} is open", queue.name));
+    }
+    let plans = watch::Sender::new(Some(plan.clone()));
+    Claimer::new(queue.clone(), &board, plans.subscribe()).drain(stop).await?;
+    if let Some(problem) = keeper.survey().await?.problem(plan.max_lag) {
+        return Err(problem);
+    }
+    match board.deliveries() {
+        [done, 0, 0, 0] => Ok(format!("{done} deliveries")),
+        [done, failed, down, aborted] => Err(Problem::new(
+            if down > 0 { Reason::SinkUnreachable } else { Reason::SinkFailed },
+            format!(
+                "{done} deliveries were done, {failed} failed, {down} found their sink down, and {aborted} were aborted. See weir status --org."
+            ),
+        )),
+    }
+}
+
+pub async fn check(order: &Order<SinkBudgetSpec>) -> Vec<Problem> {
+    let server = async { schema::version(&Queue::new(Address::of(order)?)).await };
+    let limits = async {
+        match Plan::of(order)?.limit_query {
+            Some(query) => query.run().await.map(drop),
+            None => Ok(()),
+        }
+    };
+    let (server, limits) = tokio::join!(server, limits);
+    server.err().into_iter().chain(limits.err()).collect()
+}
+
+pub async fn explain(
+    order: &Order<SinkBudgetSpec>,
+    subject: &Subject,
+) -> Result<Vec<String>, Problem> {
+    let queue = open(order).await?;
+    let job = subject.job.map(|id| id.to_string());
+    let [org, group, job] = [&subject.org, &subject.group, &job].map(|it| nullable(it.as_deref()));
+    lines(&queue, format!("select weir.explain({}, {org}, {group}, {job})", queue.quoted)).await
+}
+
+pub async fn dead_letters(
+    order: &Order<SinkBudgetSpec>,
+    asked: &DeadLetters,
+) -> Result<Vec<String>, Problem> {
+    let queue = open(order).await?;
+    let ours = format!("weir.dead where queue = (weir.queue_named({})).id", queue.quoted);
+    let requeue = match asked.action {
+        DeadLetterAction::List => {
+            let list = format!(include_str!("dead_list.sql"), ours = ours, most = LISTED);
+            return lines(&queue, list).await;
+        }
+        DeadLetterAction::Export => {
+            let after = asked.after.as_deref().map_or(Ok(0), job_id)?;
+            let page = format!(
+                include_str!("dead_page.sql"),
+                ours = ours,
+                after = after,
+                bytes = PAGE_BYTES
+            );
+            return lines(&queue, page).await;
+        }
+        action => action == DeadLetterAction::Requeue,
+    };
+    let ids = asked
+        .ids
+        .as_ref()
+        .map(|ids| ids.iter().map(|id| job_id(id)).collect::<Result<Vec<_>, _>>())
+        .transpose()?;
+    let listed = ids.clone().map_or("null".into(), array);
+    let (count,): (i64,) = queue
+        .one(format!("select weir.resolve_dead({}, {listed}, {requeue})", queue.quoted))
+        .await?;
+    match ids {
+        Some(ids) if count < ids.len() as i64 => Err(Problem::new(
+            Reason::CommandRefused,
+            format!("Only {count} of the {} ids were found, and dealt with.", ids.len()),
+        )),
+        _ => Ok(vec![format!("{count} {}", if requeue { "requeued" } else { "discarded" })]),
+    }
+}
+
+/// The order's queue, which must exist and be its own.
+async fn open(order: &Order<SinkBudgetSpec>) -> Result<Queue, Problem> {
+    let queue = Queue::new(Address::of(order)?);
+    let (owner,): (String,) =
+        queue.one(format!("select (weir.queue_named({})).owner", queue.quoted)).await?;
+    match owner == order.id.to_string() {
+        true => Ok(queue),
+        false => Err(Problem::new(
+            Reason::OwnedElsewhere,
+            format!("The queue belongs to SinkBudget {owner}. Name that."),
+        )),
+    }
+}
+
+async fn lines(queue: &Queue, query: String) -> Result<Vec<String>, Problem> {
+    Ok(queue.all(query).await?.into_iter().map(|(line,): (String,)| line).collect())
+}
+
+fn job_id(text: &str) -> Result<i64, Problem> {
+    let refusal = |_| {
+        Problem::new(
+            Reason::CommandRefused,
+            format!("{text:?} is no id of a job. Copy one from the list."),
+        )
+    };
+    text.parse().map_err(refusal)
+}

@@ -1,0 +1,108 @@
+//! One delivery: handing a group's jobs to their sink, for no longer than the lease is sure to last.
+
+mod http;
+mod postgres;
+
+use std::time::Duration;
+
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::{
+    plan::Plan,
+    queue::{Delivery, Queue},
+};
+use crate::{
+    api::{Problem, Reason, sink_budget::Deliver},
+    store::Endpoint,
+    worker::Secrets,
+};
+
+pub enum Sink {
+    Http(Endpoint),
+    Postgres(postgres::Sink),
+}
+
+/// How a delivery ended.
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    Done,
+    /// It costs an attempt.
+    Failed(String),
+    /// The sink could not take it, so its org waits. The cause reaches status.
+    SinkDown {
+        cause: String,
+        retry_after: Option<Duration>,
+    },
+    /// The worker gave it up, through no fault of its jobs.
+    Aborted,
+}
+
+impl Outcome {
+    pub const NAMES: [&str; 4] = ["done", "failed", "sink_down", "aborted"];
+
+    /// Its place in [`Self::NAMES`].
+    pub fn index(&self) -> usize {
+        match self {
+            Self::Done => 0,
+            Self::Failed(_) => 1,
+            Self::SinkDown { .. } => 2,
+            Self::Aborted => 3,
+        }
+    }
+
+    fn down(cause: impl ToString) -> Self {
+        Self::SinkDown { cause: cause.to_string(), retry_after: None }
+    }
+}
+
+impl Sink {
+    pub fn resolve(spec: &Deliver, secrets: &Secrets) -> Result<Self, Problem> {
+        match (&spec.http, &spec.postgres) {
+            (Some(http), _) => {
+                let endpoint = Endpoint::resolve(http, ["http", "https"], secrets)?;
+                endpoint.require_scheme_for_tls("https").map(|()| Self::Http(endpoint))
+            }
+            (_, Some(sink)) => postgres::Sink::resolve(sink, secrets).map(Self::Postgres),
+            _ => Err(Problem::new(Reason::InvalidSpec, "Set deliver.http or deliver.postgres.")),
+        }
+    }
+}
+
+/// Runs `delivery`. When this returns, its connection is closed or idle, so its slot may be freed.
+pub async fn run(
+    queue: &Queue,
+    plan: &Plan,
+    delivery: &Delivery,
+    mut deadline: watch::Receiver<Instant>,
+) -> Outcome {
+    let Some(route) = &plan.route else { return Outcome::Aborted };
+    let send = async {
+        match &route.sink {
+            Sink::Http(endpoint) => http::post(endpoint, &queue.name, delivery).await,
+            Sink::Postgres(sink) => sink.apply(queue, delivery, route.timeout).await,
+        }
+    };
+    let lapse = async {
+        loop {
+            let until = *deadline.borrow_and_update();
+            tokio::select! {
+                biased;
+                () = async {}, if until <= Instant::now() => return,
+                Ok(()) = deadline.changed() => {}
+                () = sleep_until(until) => return,
+            }
+        }
+    };
+    let cut_short = tokio::select! {
+        biased;
+        () = lapse => Outcome::Aborted,
+        outcome = send => return outcome,
+        () = sleep(route.timeout) => Outcome::Failed(format!("it took longer than {:?}", route.timeout)),
+    };
+    // The sink needs a moment to see that the connection is gone.
+    sleep(postgres::CONNECTION_CHECK * 3).await;
+    cut_short
+}

@@ -1,0 +1,140 @@
+//! Calls on the queue's database.
+//!
+//! Each is one message of the simple protocol: one round trip and one transaction, with nothing left
+//! on the connection. So it works behind any transaction pooler.
+
+use std::{fmt, time::Duration};
+
+use serde_json::value::RawValue;
+use sqlx::{AssertSqlSafe, FromRow, Row, postgres::PgRow};
+
+use crate::{
+    api::{Problem, Reason, sink_budget::SinkBudgetSpec},
+    store::{
+        Endpoint,
+        postgres::{Pool, PostgresError, literal, within},
+    },
+    worker::Order,
+};
+
+pub const SCHEMES: [&str; 2] = ["postgres", "postgresql"];
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Where a queue is.
+#[derive(Clone, PartialEq)]
+pub struct Address {
+    endpoint: Endpoint,
+    name: String,
+}
+
+impl Address {
+    pub fn of(order: &Order<SinkBudgetSpec>) -> Result<Self, Problem> {
+        let endpoint = Endpoint::resolve(&order.spec.postgres, SCHEMES, &order.secrets)?;
+        Ok(Self { endpoint, name: order.spec.queue.as_ref().unwrap_or(&order.id.name).clone() })
+    }
+}
+
+/// A lease on a group, and its next jobs.
+pub struct Delivery {
+    pub lease: i64,
+    pub org: String,
+    pub group: String,
+    /// An array of `{id, attempt, payload}`.
+    pub jobs: Box<RawValue>,
+    /// When each was enqueued, as the text of a Postgres array.
+    pub enqueued_at: String,
+    /// Whether a worker has died with it.
+    pub suspect: bool,
+    pub term: Duration,
+}
+
+impl FromRow<'_, PgRow> for Delivery {
+    fn from_row(row: &PgRow) -> sqlx::Result<Self> {
+        let jobs = RawValue::from_string(row.try_get_unchecked("jobs")?);
+        Ok(Self {
+            lease: row.try_get("lease")?,
+            org: row.try_get("org")?,
+            group: row.try_get("group_key")?,
+            jobs: jobs.map_err(|error| sqlx::Error::Decode(error.into()))?,
+            enqueued_at: row.try_get_unchecked("enqueued_at")?,
+            suspect: row.try_get("suspect")?,
+            term: Duration::from_secs_f64(row.try_get("lease_seconds")?),
+        })
+    }
+}
+
+/// A handle on a queue. It prints as its server.
+pub struct Queue {
+    pub name: String,
+    /// Its name in a statement.
+    pub quoted: String,
+    pool: Pool,
+}
+
+impl Queue {
+    pub fn new(Address { endpoint, name }: Address) -> Self {
+        Self { quoted: literal(&name), name, pool: Pool::new(endpoint) }
+    }
+
+    pub fn endpoint(&self) -> &Endpoint {
+        self.pool.endpoint()
+    }
+
+    pub async fn run(&self, sql: String) -> Result<(), Problem> {
+        self.send(sql, TIMEOUT).await.map(drop)
+    }
+
+    pub async fn all<T: for<'r> FromRow<'r, PgRow>>(&self, sql: String) -> Result<Vec<T>, Problem> {
+        let rows = self.send(sql, TIMEOUT).await?;
+        rows.iter().map(T::from_row).collect::<Result<_, _>>().map_err(|error| {
+            Problem::new(Reason::PostgresFailed, format!("{self} gave an odd answer: {error}."))
+        })
+    }
+
+    /// Runs a query that always gives one row.
+    pub async fn one<T: for<'r> FromRow<'r, PgRow>>(&self, sql: String) -> Result<T, Problem> {
+        let row = self.all(sql).await?.pop();
+        row.ok_or_else(|| Problem::new(Reason::PostgresFailed, format!("{self} gave no answer.")))
+    }
+
+    pub async fn send(&self, sql: String, limit: Duration) -> Result<Vec<PgRow>, Problem> {
+        let rows = within(limit, async {
+            let mut connection = self.pool.take().await?;
+            let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut connection).await?;
+            self.pool.keep(connection);
+            Ok(rows)
+        });
+        rows.await.map_err(|error| {
+            self.pool.clear();
+            let (reason, fix) = match &error {
+                PostgresError::Statement { code, .. } if code == "42501" => {
+                    (Reason::PostgresAuthFailed, "Connect as the owner of the schema weir")
+                }
+                PostgresError::Statement { .. } => (Reason::PostgresFailed, "Check its log"),
+                other => other.reason([
+                    Reason::PostgresUnreachable,
+                    Reason::PostgresAuthFailed,
+                    Reason::PostgresUnsupported,
+                ]),
+            };
+            Problem::new(reason, format!("{self}: {error}. {fix}."))
+        })
+    }
+}
+
+impl fmt::Display for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Postgres at {}", self.endpoint())
+    }
+}
+
+/// `text` in a statement, or NULL.
+pub fn nullable(text: Option<&str>) -> String {
+    text.map_or("null".into(), literal)
+}
+
+/// `numbers` in a statement.
+pub fn array(numbers: impl IntoIterator<Item = i64>) -> String {
+    let numbers: Vec<_> = numbers.into_iter().map(|number| number.to_string()).collect();
+    format!("'{{{}}}'::bigint[]", numbers.join(","))
+}

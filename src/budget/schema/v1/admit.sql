@@ -1,0 +1,83 @@
+-- What each claim does first. Neither step waits for a lock.
+
+-- Gives groups with new jobs their rows. It takes a bounded share from each of some orgs, starting
+-- at a random one, so that one org's flood keeps no other waiting. Returns whether it found any.
+create function weir.admit(queue_id int) returns boolean language plpgsql as $$
+declare
+    start uuid := gen_random_uuid();
+    org_ids uuid[];
+begin
+    if not exists (select from weir.arrivals a where a.queue = queue_id) then
+        return false;
+    end if;
+    with recursive above (id) as (
+        select start
+        union all
+        select (select a.org_id from weir.arrivals a where a.queue = queue_id and a.org_id > above.id order by a.org_id limit 1)
+        from above where above.id is not null
+    ), below (id) as (
+        select start
+        union all
+        select (select a.org_id from weir.arrivals a where a.queue = queue_id and a.org_id < below.id order by a.org_id desc limit 1)
+        from below where below.id is not null
+    )
+    select array(
+        (select id from above where id <> start limit 128) union all (select id from below where id <> start limit 128)
+    ) into org_ids;
+
+    if exists (select from unnest(org_ids) new (id) where not exists (select from weir.orgs o where o.id = new.id))
+        and pg_try_advisory_xact_lock(weir.lock_space(), queue_id)
+    then
+        insert into weir.orgs (id, queue, cap, name)
+        select new.id, queue_id, q.default_limit,
+            (select a.org from weir.arrivals a where a.queue = queue_id and a.org_id = new.id limit 1)
+        from unnest(org_ids) new (id), weir.queues q
+        where q.id = queue_id and not exists (select from weir.orgs o where o.id = new.id);
+    end if;
+
+    org_ids := array(select o.id from weir.orgs o where o.id = any (org_ids) for no key update skip locked);
+    with taken as (
+        delete from weir.arrivals a
+        where a.ctid = any (array(
+            select share.ctid
+            from unnest(org_ids) org (id), lateral (
+                select a.ctid from weir.arrivals a where a.queue = queue_id and a.org_id = org.id
+                limit 16 + 512 / greatest(cardinality(org_ids), 1)
+            ) share
+        ))
+        returning *
+    ), woken as (
+        select weir.id_of(queue_id, t.org, t.group_key) as id, t.org_id, t.org, t.group_key, min(t.enqueued_at) as head_at
+        from taken t group by t.org_id, t.org, t.group_key
+    ), added as (
+        insert into weir.groups (id, org_id, queue, due, head_at, org, name)
+        select w.id, w.org_id, queue_id, clock_timestamp(), w.head_at, w.org, w.group_key
+        from woken w
+        -- Its jobs may have run already, under an earlier arrival.
+        where not exists (select from weir.groups g where g.id = w.id) and exists (select from weir.jobs j where j.group_id = w.id)
+        order by w.head_at
+        returning org_id
+    )
+    select array_agg(org_id) into org_ids from added;
+    perform weir.account(org_ids, 0);
+    return true;
+end $$;
+
+-- Takes back the leases that have run out.
+create function weir.reap(queue_id int) returns void language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    org_ids uuid[] := array(select g.org_id from weir.groups g where g.queue = queue_id and g.expires_at <= moment limit 1000);
+    lapsed bigint[];
+begin
+    if org_ids = '{}' then
+        return;
+    end if;
+    org_ids := array(select o.id from weir.orgs o where o.id = any (org_ids) for no key update skip locked);
+    lapsed := array(
+        select g.lease from weir.groups g
+        where g.queue = queue_id and g.expires_at <= moment and g.org_id = any (org_ids)
+        for no key update skip locked
+    );
+    perform weir.charge(lease, 'the lease ran out: its worker died, froze or lost its connection', true) from unnest(lapsed) lease;
+end $$;

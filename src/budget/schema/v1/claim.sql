@@ -1,0 +1,136 @@
+-- Handing out work.
+
+create type weir.delivery as (
+    lease bigint, org text, group_key text, jobs json, suspect boolean, lease_seconds float8, enqueued_at timestamptz[]
+);
+
+-- Locks the org of one group that a worker died with, and returns that group.
+create function weir.pick_suspect(queue_id int) returns uuid[] language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    candidate uuid;
+begin
+    select g.id into candidate
+    from weir.groups g join weir.orgs o on o.id = g.org_id
+    where g.queue = queue_id and g.suspect and g.due <= moment and o.used < o.cap and coalesce(o.paused_until <= moment, true)
+    order by g.due limit 1 for no key update of o skip locked;
+    if not found then
+        return '{}';
+    end if;
+    return array(select g.id from weir.groups g where g.id = candidate and g.suspect and g.due <= moment);
+end $$;
+
+-- Locks the next orgs in line, and returns up to `wanted` of their groups, dealt out in rounds.
+create function weir.pick(queue_id int, wanted int) returns uuid[] language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    org_ids uuid[] := array(
+        select o.id from weir.orgs o where o.queue = queue_id and o.ready_at <= moment
+        order by o.ready_at limit wanted for no key update skip locked
+    );
+begin
+    return array(
+        select ready.id
+        from weir.orgs o, lateral (
+            select g.id, row_number() over (order by g.due rows unbounded preceding) as round
+            from weir.groups g
+            where g.org_id = o.id and g.due <= moment and not g.suspect
+            order by g.due limit greatest(0, least(o.cap - o.used, wanted - cardinality(org_ids) + 1))
+        ) ready
+        where o.id = any (org_ids)
+        order by ready.round, o.ready_at limit wanted
+    );
+end $$;
+
+-- Leases groups whose orgs are locked and have room. Jobs that repeat an idempotency key are dropped
+-- here, under the org's lock, where producers cannot wait on one another.
+create function weir.lend(queue_id int, group_ids uuid[], max_jobs int, lease_term interval)
+returns setof weir.delivery language plpgsql as $$
+declare
+    lent weir.delivery[];
+    org_ids uuid[];
+    emptied bigint[];
+begin
+    with heads as materialized (
+        select head.* from weir.groups g, lateral (
+            select j.group_id, j.id, j.enqueued_at, j.attempts, j.repeat_key, j.payload,
+                sum(octet_length(j.payload)) over (order by j.id rows unbounded preceding) as bytes
+            from weir.jobs j where j.group_id = g.id
+            order by j.id limit case when g.alone then 1 else max_jobs end
+        ) head
+        where g.id = any (group_ids) and head.bytes <= 4194304
+    ), firsts as (
+        insert into weir.repeat_keys
+        select h.repeat_key, min(h.id), clock_timestamp(), queue_id from heads h where h.repeat_key is not null group by h.repeat_key
+        on conflict do nothing
+        returning job_id
+    ), repeats as (
+        delete from weir.jobs j using heads h
+        where h.repeat_key is not null and j.group_id = h.group_id and j.id = h.id and h.id not in (select job_id from firsts)
+            and not exists (select from weir.repeat_keys k where k.key = h.repeat_key and k.job_id = h.id)
+        returning j.id
+    ), batches as (
+        select h.group_id, array_agg(h.id) as ids, array_agg(h.enqueued_at) as times,
+            string_agg('{"id":' || h.id || ',"attempt":' || h.attempts + 1 || ',"payload":' || h.payload || '}', ',') as jobs
+        from (
+            select * from heads h where h.repeat_key is null or h.id not in (select id from repeats) order by h.group_id, h.id
+        ) h
+        group by h.group_id
+    ), leased as (
+        update weir.groups g
+        set due = null, lease = nextval('weir.leases'), term = lease_term, expires_at = clock_timestamp() + lease_term, job_ids = b.ids
+        from (
+            select * from batches
+            union all
+            select id, null, null, null from unnest(group_ids) id where id not in (select group_id from batches)
+        ) b
+        where g.id = b.group_id
+        returning g.org_id, g.lease, g.org, g.name, g.suspect, b.jobs, b.times
+    )
+    select array_agg(l.org_id), array_agg(l.lease) filter (where l.jobs is null),
+        array_agg((l.lease, l.org, l.name, '[' || l.jobs || ']', l.suspect, date_part('epoch', lease_term), l.times)::weir.delivery)
+            filter (where l.jobs is not null)
+    into org_ids, emptied, lent from leased l;
+
+    perform weir.account(org_ids, 1);
+    if emptied is not null then
+        perform weir.vacate(emptied, null);
+    end if;
+    return query select * from unnest(lent);
+end $$;
+
+-- Completes the leases in `completed` that are live, and then leases up to `max_groups` groups.
+-- At most one of them is a suspect. A worker that has one running passes take_suspect => false.
+create function weir.claim(
+    queue text, max_groups int default 1, max_jobs int default 1, take_suspect boolean default true, completed bigint[] default '{}'
+) returns setof weir.delivery language plpgsql as $$
+declare
+    named weir.queues := weir.queue_named(queue);
+    term interval := make_interval(secs => (named.spec ->> 'leaseSeconds')::float8);
+    picked uuid[];
+    lent int;
+begin
+    if not coalesce(max_groups between 0 and 1000 and max_jobs between 1 and 1000, false) then
+        perform weir.refuse('max_groups must be 0 to 1000, and max_jobs 1 to 1000');
+    end if;
+    if completed <> '{}' then
+        perform weir.complete_all(completed);
+    else
+        perform weir.enter();
+    end if;
+    perform weir.reap(named.id), weir.admit(named.id);
+    -- A further round is for the suspect's neighbours, or for groups that had only repeats.
+    for round in 1..100 loop
+        exit when max_groups = 0;
+        picked := case when round = 1 and take_suspect then weir.pick_suspect(named.id) else '{}' end;
+        take_suspect := picked <> '{}';
+        if not take_suspect then
+            picked := weir.pick(named.id, max_groups);
+            exit when picked = '{}';
+        end if;
+        return query select * from weir.lend(named.id, picked, max_jobs, term);
+        get diagnostics lent = row_count;
+        exit when lent = cardinality(picked) and not take_suspect;
+        max_groups := max_groups - lent;
+    end loop;
+end $$;

@@ -1,0 +1,68 @@
+-- What the other functions share.
+
+-- The id of an org, or of one of its groups or idempotency keys.
+create function weir.id_of(queue int, org text, part text default '') returns uuid
+language sql stable
+return encode(substr(sha256(convert_to(queue || '/' || length(org) || '/' || org || part, 'UTF8')), 1, 16), 'hex')::uuid;
+
+create function weir.queue_named(queue text) returns weir.queues language plpgsql stable as $$
+declare
+    named weir.queues;
+begin
+    select * into named from weir.queues q where q.name = queue;
+    if not found then
+        raise 'there is no queue named %', quote_nullable(left(queue, 200))
+            using errcode = 'undefined_object', hint = 'Apply a SinkBudget of that name first.';
+    end if;
+    return named;
+end $$;
+
+create function weir.require_read_committed() returns void language plpgsql as $$
+begin
+    if current_setting('transaction_isolation') <> 'read committed' then
+        raise 'this function needs a READ COMMITTED transaction' using errcode = 'invalid_transaction_state';
+    end if;
+end $$;
+
+-- Readies the transaction to lock orgs: a caller that freezes or stops reading loses its connection
+-- within two seconds, and a crash of the server does not undo a lease that was handed out.
+create function weir.enter() returns void language plpgsql as $$
+begin
+    perform weir.require_read_committed(),
+        set_config('idle_in_transaction_session_timeout', '2s', true),
+        set_config('tcp_user_timeout', '2s', true),
+        case current_setting('synchronous_commit') when 'off' then set_config('synchronous_commit', 'on', true) end;
+end $$;
+
+-- Advisory locks. The first number is 'weir' in ASCII. The second is -1 for migrations, 0 for the
+-- feed, and a queue's id for its limits.
+create function weir.lock_space() returns int language sql immutable return 2003134834;
+
+-- Adds `change` to the slots in use for each mention of a locked org, and puts it in its place in line.
+create function weir.account(org_ids uuid[], change int) returns void language plpgsql as $$
+declare
+    served timestamptz := case when change > 0 then clock_timestamp() end;
+begin
+    update weir.orgs o
+    set used = o.used + mentioned.times * change,
+        served_at = coalesce(served, o.served_at),
+        ready_at = case when o.used + mentioned.times * change < o.cap then (
+            select greatest(g.due, served, o.served_at, o.paused_until)
+            from weir.groups g
+            where g.org_id = o.id and g.due is not null and not g.suspect
+            order by g.due limit 1
+        ) end
+    from (select id, count(*)::int as times from unnest(org_ids) id group by id) mentioned
+    where o.id = mentioned.id;
+end $$;
+
+-- Wakes idle workers at commit. NOTIFY makes commits take turns, so this does it every 10 ms at
+-- most. Workers poll as well, and quickly after each wake.
+create function weir.ring() returns void language plpgsql as $$
+declare
+    millis bigint := date_part('epoch', clock_timestamp()) * 1000;
+begin
+    if abs(millis - coalesce(pg_sequence_last_value('weir.bell'), 0)) >= 10 then
+        perform setval('weir.bell', millis), pg_notify('weir', '');
+    end if;
+end $$;

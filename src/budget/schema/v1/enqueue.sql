@@ -1,0 +1,62 @@
+-- What producers call. It inserts, and so never waits for another transaction.
+
+create function weir.refuse(problem text) returns text language plpgsql as $$
+begin
+    raise '%', problem using errcode = 'invalid_parameter_value';
+end $$;
+
+create function weir.checked_name(what text, name text) returns text language sql
+return case
+    when octet_length(name) between 1 and 512 then name
+    else weir.refuse(what || ' must have 1 to 512 bytes, and has ' || coalesce(octet_length(name), 0))
+end;
+
+create function weir.checked_payload(payload text) returns text language sql
+return case
+    when octet_length(payload) <= 1048576 then payload
+    when payload is null then weir.refuse('payload is NULL: pass JSON, such as ''{}''')
+    else weir.refuse('payload has ' || octet_length(payload) || ' bytes, and the limit is 1 MiB')
+end;
+
+create function weir.repeat_key(queue int, org text, key text) returns uuid language sql
+return case when key is not null then weir.id_of(queue, org, weir.checked_name('idempotency_key', key)) end;
+
+-- Adds a job, and returns its id.
+create function weir.enqueue(queue text, org text, group_key text, payload jsonb, idempotency_key text default null)
+returns bigint language plpgsql as $$
+#variable_conflict use_variable
+declare
+    queue_id int := (weir.queue_named(queue)).id;
+    body text := payload::text;
+    job_id bigint;
+begin
+    org := weir.checked_name('org', org);
+    group_key := weir.checked_name('group_key', group_key);
+    insert into weir.jobs as j (group_id, repeat_key, payload)
+    values (weir.id_of(queue_id, org, group_key), weir.repeat_key(queue_id, org, idempotency_key), weir.checked_payload(body))
+    returning j.id into job_id;
+    insert into weir.arrivals (org_id, queue, org, group_key) values (weir.id_of(queue_id, org), queue_id, org, group_key);
+    perform weir.ring();
+    return job_id;
+end $$;
+
+-- Adds one job for each position of the arrays, in their order, and returns how many.
+create function weir.enqueue_all(queue text, orgs text[], group_keys text[], payloads jsonb[], idempotency_keys text[] default null)
+returns bigint language plpgsql as $$
+#variable_conflict use_variable
+declare
+    queue_id int := (weir.queue_named(queue)).id;
+    jobs int := coalesce(cardinality(payloads), 0);
+begin
+    if jobs <> any (array[coalesce(cardinality(orgs), 0), coalesce(cardinality(group_keys), 0), cardinality(idempotency_keys)]) then
+        perform weir.refuse('the arrays must have the same length');
+    end if;
+    insert into weir.arrivals (org_id, queue, org, group_key)
+    select weir.id_of(queue_id, named.org), queue_id, weir.checked_name('org', named.org), weir.checked_name('group_key', named.group_key)
+    from (select distinct * from unnest(orgs, group_keys) pair (org, group_key)) named;
+    insert into weir.jobs (group_id, repeat_key, payload)
+    select weir.id_of(queue_id, job.org, job.group_key), weir.repeat_key(queue_id, job.org, job.key), weir.checked_payload(job.payload)
+    from unnest(orgs, group_keys, payloads::text[], idempotency_keys) job (org, group_key, payload, key);
+    perform weir.ring();
+    return jobs;
+end $$;

@@ -1,0 +1,115 @@
+-- How a queue is doing.
+
+-- The groups that are running, those that could be claimed now, and the orgs held back by their limit.
+create function weir.pressure(queue_id int, out running bigint, out claimable bigint, out overdue bigint, out at_budget bigint)
+language sql as $$
+    with waiting as (
+        select o.used, o.cap, greatest(o.cap - o.used, 0) as room, ready.*
+        from weir.orgs o, lateral (
+            select count(*) as groups, min(due) as oldest from (
+                (select g.due from weir.groups g where g.org_id = o.id and g.due <= clock_timestamp() and not g.suspect
+                    order by g.due limit greatest(o.cap - o.used, 1))
+                union all
+                select g.due from weir.groups g where g.queue = queue_id and g.suspect and g.due is not null and g.org_id = o.id
+            ) due
+        ) ready
+        where o.queue = queue_id and o.cap > 0 and coalesce(o.paused_until <= clock_timestamp(), true)
+    )
+    select (select coalesce(sum(o.used), 0) from weir.orgs o where o.queue = queue_id),
+        coalesce(sum(least(room, groups)), 0),
+        count(*) filter (where room > 0 and oldest < clock_timestamp() - interval '1s'),
+        count(*) filter (where room = 0 and groups > 0)
+    from waiting
+$$;
+
+-- The groups that a fleet of any size would be running now: the signal to scale on.
+create function weir.demand(queue text) returns bigint language plpgsql as $$
+declare
+    queue_id int := (weir.queue_named(queue)).id;
+begin
+    -- With no worker running, nothing else would notice new jobs.
+    perform weir.claim(queue, 0);
+    return (select p.running + p.claimable from weir.pressure(queue_id) p);
+end $$;
+
+create function weir.survey(queue text) returns json language plpgsql as $$
+declare
+    named weir.queues := weir.queue_named(queue);
+begin
+    return (
+        select json_build_object(
+            'running', p.running, 'claimable', p.claimable, 'overdue', p.overdue, 'atBudget', p.at_budget,
+            'activity', coalesce(pg_sequence_last_value('weir.leases'), 0) + coalesce(pg_sequence_last_value('weir.job_ids'), 0),
+            'dead', (select count(*) from weir.dead d where d.queue = named.id),
+            'blocked', array(
+                select format('%s/%s', d.org, d.group_key) from weir.dead d where d.queue = named.id and d.blocks order by d.id limit 5
+            ),
+            'down', array(
+                select json_build_array(o.name, o.down_cause) from weir.orgs o
+                where o.queue = named.id and o.down_since < o.paused_until - interval '5s' and o.down_since < now() - interval '5s'
+                    and (o.used > 0 or o.ready_at is not null)
+                order by o.down_since, o.name limit 5
+            ),
+            'lag', array(
+                select json_build_array(c.name, coalesce((
+                    select date_part('epoch', clock_timestamp() - r.applied_at)::bigint from weir.records_after(c.queue, c.checkpoint, 1) r
+                ), 0))
+                from weir.consumers c where c.queue = named.id order by c.name
+            )
+        )
+        from weir.pressure(named.id) p
+    );
+end $$;
+
+-- Says why an org, one of its groups or a job is waiting, from the narrowest cause to the widest.
+create function weir.explain(queue text, org text default null, group_key text default null, job_id bigint default null)
+returns setof text language plpgsql as $$
+#variable_conflict use_variable
+declare
+    queue_id int := (weir.queue_named(queue)).id;
+    group_id uuid := weir.id_of(queue_id, org, group_key);
+    job weir.jobs;
+    held weir.groups;
+    tenant weir.orgs;
+    ahead bigint;
+begin
+    perform weir.claim(queue, 0);
+    if job_id is not null then
+        return query select format('Job %s is a dead letter: %s', d.id, d.error) from weir.dead d where d.queue = queue_id and d.id = job_id;
+        if found then
+            return;
+        end if;
+        select j.* into job from weir.jobs j join weir.groups g on g.id = j.group_id where j.id = job_id and g.queue = queue_id;
+        if not found then
+            return next format('Job %s is not in the queue: it is done, was dropped as a repeat, or has not committed.', job_id);
+            return;
+        end if;
+        group_id := job.group_id;
+        select count(*) into ahead from weir.jobs j where j.group_id = group_id and j.id < job_id;
+        return next format('Job %s has %s ahead of it in its group, and has used %s attempts.', job_id, ahead, job.attempts);
+    end if;
+    if group_id is not null then
+        select * into held from weir.groups g where g.id = group_id;
+        return next format('Group %L ', coalesce(held.name, group_key)) || case
+            when held.id is null then 'has no jobs.'
+            when held.lease is not null then format('is running jobs %s under lease %s.', held.job_ids, held.lease)
+            when held.blocked_by is not null then format('is blocked by job %s. See weir dead-letters list.', held.blocked_by)
+            when held.due > clock_timestamp() then format('is tried again at %s, after: %s', date_trunc('second', held.due), (
+                select j.error from weir.jobs j where j.group_id = held.id order by j.id limit 1
+            ))
+            when held.suspect then 'was running when a worker died, and waits for a worker that has no other such group.'
+            else 'is ready, and waits for a slot.'
+        end;
+    end if;
+    org := coalesce(held.org, org);
+    select * into tenant from weir.orgs o where o.id = weir.id_of(queue_id, org);
+    return next format('Org %L ', org) || case
+        when tenant.id is null then 'has never had a job.'
+        when tenant.cap = 0 then 'is paused: its limit is 0.'
+        when tenant.paused_until > clock_timestamp() then
+            format('waits for its sink until %s: %s', date_trunc('second', tenant.paused_until), tenant.down_cause)
+        when tenant.used >= tenant.cap then format('uses %s of its %s slots: raise its budget to run more.', tenant.used, tenant.cap)
+        when tenant.ready_at <= clock_timestamp() then format('uses %s of its %s slots, and waits for a free worker.', tenant.used, tenant.cap)
+        else format('uses %s of its %s slots, and has no other group ready.', tenant.used, tenant.cap)
+    end;
+end $$;

@@ -1,0 +1,48 @@
+//! The steward's chores: dropping what is no longer needed, and vacuuming.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{board::Board, queue::Queue};
+
+const PAUSE: Duration = Duration::from_secs(2);
+const VACUUM_TIMEOUT: Duration = Duration::from_secs(600);
+/// A vacuum is followed by a pause so many times its length.
+const REST: u32 = 30;
+
+/// Does the chores whenever this worker is steward. It never returns.
+pub async fn serve(queue: &Queue, board: &Board) {
+    let trim = async {
+        loop {
+            sleep(PAUSE).await;
+            for chore in ["trim_feed", "forget_keys"].iter().filter(|_| board.activity().is_some())
+            {
+                if let Err(problem) =
+                    queue.run(format!("select weir.{chore}({})", queue.quoted)).await
+                {
+                    tracing::warn!("{problem}");
+                }
+            }
+        }
+    };
+    // Every claim leaves dead rows at the front of the indexes that the next one reads, and
+    // autovacuum comes by only once a minute.
+    let hot = vacuum(queue, board, "weir.orgs, weir.groups, weir.arrivals");
+    tokio::join!(trim, hot, vacuum(queue, board, "weir.jobs"));
+}
+
+async fn vacuum(queue: &Queue, board: &Board, tables: &str) {
+    let mut vacuumed = None;
+    loop {
+        sleep(PAUSE).await;
+        let (activity, started) = (board.activity(), Instant::now());
+        if activity.is_some() && std::mem::replace(&mut vacuumed, activity) != activity {
+            let vacuum = format!("vacuum (skip_locked, truncate false) {tables}");
+            if let Err(problem) = queue.send(vacuum, VACUUM_TIMEOUT).await {
+                tracing::warn!("{problem}");
+            }
+            sleep(started.elapsed() * REST).await;
+        }
+    }
+}

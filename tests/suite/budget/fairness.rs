@@ -1,0 +1,80 @@
+//! Guarantees 2 and 4: nobody waits for somebody else's backlog, lock or transaction.
+
+use serde_json::json;
+
+use super::rig::{Rig, execute};
+
+#[tokio::test]
+async fn million_jobs_of_a_full_org_delay_no_other_nor_do_those_of_one_with_a_free_slot() {
+    let rig = Rig::start(json!({"leaseDuration": "1h"})).await;
+    rig.fill("big", 100_000, 10).await;
+    assert_eq!(rig.postgres.column("select org from weir.claim('a', 8)").await, ["big", "big"]);
+    rig.fill("first", 1, 1).await;
+    assert_eq!(rig.postgres.column("select org from weir.claim('a', 1)").await, ["first"]);
+
+    rig.postgres.execute("select weir.complete(min(lease)) from weir.groups").await;
+    rig.fill("second", 1, 1).await;
+    let mut connection = rig.postgres.connect().await;
+    execute(&mut connection, "begin").await;
+    let claim = sqlx::query_scalar::<_, String>("select org from weir.claim('a', 2) order by 1");
+    assert_eq!(claim.fetch_all(&mut connection).await.unwrap(), ["big", "second"]);
+    let read = "select sum(seq_tup_read + coalesce(idx_tup_fetch, 0))::bigint from pg_stat_xact_user_tables";
+    let read: i64 = sqlx::query_scalar(read).fetch_one(&mut connection).await.unwrap();
+    assert!(read < 5000, "the claim read {read} rows");
+}
+
+#[tokio::test]
+async fn orgs_take_turns_and_so_do_an_orgs_groups() {
+    let rig = Rig::start(json!({})).await;
+    for org in ["x", "y", "z"] {
+        rig.fill(org, 2, 10).await;
+    }
+    let mut turns = Vec::new();
+    for _ in 0..12 {
+        turns.push(
+            rig.postgres
+                .value("select org || group_key, weir.complete(lease) from weir.claim('a')")
+                .await,
+        );
+    }
+    assert_eq!(turns[..6], turns[6..]);
+    turns[..6].sort();
+    assert_eq!(turns[..6], ["xg0", "xg1", "yg0", "yg1", "zg0", "zg1"]);
+}
+
+#[tokio::test]
+async fn frozen_claimer_holds_only_its_own_org_and_not_for_long() {
+    let rig = Rig::start(json!({})).await;
+    rig.fill("held", 1, 1).await;
+    rig.postgres.execute("select weir.demand('a')").await;
+    let mut frozen = rig.postgres.connect().await;
+    execute(&mut frozen, "begin; select weir.claim('a')").await;
+    rig.fill("free", 1, 1).await;
+    assert_eq!(rig.postgres.column("select org from weir.claim('a', 1)").await, ["free"]);
+    rig.wait_until("select coalesce(min(org), '') from weir.claim('a')", "held").await;
+}
+
+#[tokio::test]
+async fn open_producers_block_no_claim_and_cannot_deadlock_over_idempotency_keys() {
+    let rig = Rig::start(json!({})).await;
+    let (mut first, mut second) = (rig.postgres.connect().await, rig.postgres.connect().await);
+    let enqueue =
+        |key: &str| format!("select weir.enqueue('a', 'acme', 'g0', '\"{key}\"', '{key}')");
+    for (connection, key) in [(&mut first, "k1"), (&mut second, "k2")] {
+        execute(connection, &format!("begin; set local lock_timeout = '1s'; {}", enqueue(key)))
+            .await;
+    }
+    execute(&mut first, &enqueue("k2")).await;
+    execute(&mut second, &enqueue("k1")).await;
+
+    rig.fill("acme", 1, 1).await;
+    let next = "select jobs::jsonb -> 0 -> 'payload', weir.complete(lease) from weir.claim('a')";
+    assert_eq!(rig.postgres.column(next).await, ["0"]);
+    execute(&mut first, "commit").await;
+    execute(&mut second, &format!("{}; commit", enqueue("k3"))).await;
+    for key in [r#""k1""#, r#""k2""#, r#""k3""#] {
+        assert_eq!(rig.postgres.column(next).await, [key]);
+    }
+    rig.postgres.execute(&enqueue("k1")).await;
+    assert_eq!(rig.postgres.column(next).await, [""; 0]);
+}

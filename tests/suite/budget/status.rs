@@ -1,0 +1,49 @@
+//! Guarantee 9: what holds a fleet back, and what to scale on.
+
+use serde_json::json;
+
+use super::rig::{Rig, hang};
+use crate::support::{ControlPlane, ensure, eventually};
+
+#[tokio::test]
+async fn status_tells_too_few_pods_from_too_small_a_budget() {
+    let (plane, mut rig) =
+        tokio::join!(ControlPlane::with_crds(), Rig::start(json!({"budget": {"default": 3}})));
+    let handler = rig.handle(hang).await;
+    rig.budget.resource["spec"]["deliver"]["concurrency"] = 1.into();
+    rig.fill("acme", 500, 2).await;
+    assert_eq!(rig.postgres.value("select weir.demand('a')").await, "3");
+    let _operator = plane.weir(&["operator", "--workers", "in-process"]).spawn();
+    plane.apply(&rig.budget.text()).await;
+    let weir = async |args: &[&str]| plane.weir(args).run().await.success();
+    let is = async |limited: &str| {
+        eventually(limited, async || {
+            let shown = weir(&["status", "sinkbudget/a"]).await;
+            ensure(shown.contains(limited), shown)
+        })
+        .await;
+    };
+    is("PodLimited").await;
+    assert!(
+        weir(&["status", "sinkbudget/a", "--org=acme"]).await.contains("waits for a free worker")
+    );
+
+    plane.patch("sinkbudget/a", json!({"spec": {"deliver": {"concurrency": 9}}})).await;
+    handler.wait_until_open("acme", 3).await;
+    is("BudgetLimited").await;
+    let why = weir(&["status", "sinkbudget/a", "--job=1000"]).await;
+    assert!(why.contains("has 1 ahead of it") && why.contains("raise its budget"), "{why}");
+    assert!(weir(&["status", "-A"]).await.contains("default    sinkbudget/a  True   True"));
+}
+
+#[tokio::test]
+async fn demand_is_the_work_that_could_run_and_not_the_backlog() {
+    let rig = Rig::start(json!({"leaseDuration": "1h"})).await;
+    rig.fill("full", 500, 2).await;
+    rig.postgres.execute("select weir.claim('a', 9)").await;
+    rig.fill("one-group", 1, 1000).await;
+    let (_worker, metrics) = rig.budget.serve_with_metrics();
+    metrics.wait_for("weir_budget_demand", 3).await;
+    metrics.wait_for("weir_budget_orgs_at_budget", 1).await;
+    metrics.wait_for("weir_budget_running_groups", 2).await;
+}
