@@ -5,6 +5,7 @@
 #[path = "../../tests/suite/support/mod.rs"]
 mod support;
 
+mod budget;
 mod cohort;
 mod flush;
 mod measure;
@@ -21,6 +22,7 @@ async fn main() {
     let mut table = Table::new(filters);
     cohort::run(&mut table).await;
     flush::run(&mut table).await;
+    budget::run(&mut table).await;
     table.finish();
 }
 

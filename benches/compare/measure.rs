@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::support::tethered;
+use crate::support::{repository, tethered, tool};
 
 /// What one run of `weir` cost, from its start to its exit.
 pub struct Cost {
@@ -86,4 +86,13 @@ impl Bystander {
 pub fn p99(mut waits: Vec<Duration>) -> Duration {
     waits.sort();
     waits[(waits.len() - 1) * 99 / 100]
+}
+
+/// Runs one of the scripts in `benches/peers`, and returns the JSON that it prints.
+pub async fn peer(script: &str, args: &[&str]) -> serde_json::Value {
+    let mut command = tokio::process::Command::from(tethered(tool("node")));
+    command.arg(repository("benches/peers").join(script)).args(args);
+    command.env("NODE_PATH", repository(".tools/peers/node_modules")).stdout(Stdio::piped());
+    let output = command.spawn().unwrap().wait_with_output().await.unwrap();
+    serde_json::from_slice(&output.stdout).expect("the peer's result")
 }

@@ -23,6 +23,7 @@ class Group:
     programs: tuple[str, ...]
     conda: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
+    npm: tuple[str, ...] = ()
 
 
 GROUPS = {
@@ -44,6 +45,11 @@ GROUPS = {
     "node": Group(
         ("kubelet", "kube-proxy", "coredns"),
         conda=(f"kubernetes-node=={KUBERNETES}", "coredns==1.8.4"),
+    ),
+    "peers": Group(
+        ("node",),
+        conda=("nodejs==22.22.3",),
+        npm=("bullmq@6.9.0", "graphile-worker@0.18.0", "ioredis@6.2.0", "pg-boss@12.40.0"),
     ),
     "lint": Group(
         ("ruff", "mypy", "shellcheck"),
@@ -95,7 +101,7 @@ def clone(group: str, target: Path) -> Path:
 
 
 def _install(name: str, group: Group) -> None:
-    print(f"Installing {', '.join(group.conda + group.pip)}", file=sys.stderr)
+    print(f"Installing {', '.join(group.conda + group.pip + group.npm)}", file=sys.stderr)
     if group.conda:
         _pip_install(RATTLER)
         shutil.rmtree(prefix(name), ignore_errors=True)
@@ -105,6 +111,9 @@ def _install(name: str, group: Group) -> None:
     for each in group.programs:
         (BIN / each).unlink(missing_ok=True)
         (BIN / each).symlink_to(prefix(name) / "bin" / each)
+    if group.npm:
+        npm = [BIN / "node", prefix(name) / "bin/npm", "install", "--silent", "--ignore-scripts"]
+        _run(f"could not install {name} from npm", *npm, f"--prefix={TOOLS / name}", *group.npm)
 
 
 def _conda(failure: str, target: Path, *packages: str | Path) -> None:

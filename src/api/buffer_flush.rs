@@ -1,5 +1,6 @@
 //! BufferFlush: moves JSON rows from a Redis list into ClickHouse or Postgres, each row once.
 #![allow(missing_docs, reason = "derived types and schema enums cannot carry docs on every item")]
+#![allow(clippy::duplicated_attributes, reason = "printer columns share their type")]
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -22,7 +22,7 @@ use crate::{
 
 pub enum Sink {
     Http(Endpoint),
-    Postgres(postgres::Sink),
+    Postgres(Box<postgres::Sink>),
 }
 
 /// How a delivery ended.
@@ -65,7 +65,9 @@ impl Sink {
                 let endpoint = Endpoint::resolve(http, ["http", "https"], secrets)?;
                 endpoint.require_scheme_for_tls("https").map(|()| Self::Http(endpoint))
             }
-            (_, Some(sink)) => postgres::Sink::resolve(sink, secrets).map(Self::Postgres),
+            (_, Some(sink)) => {
+                postgres::Sink::resolve(sink, secrets).map(|sink| Self::Postgres(sink.into()))
+            }
             _ => Err(Problem::new(Reason::InvalidSpec, "Set deliver.http or deliver.postgres.")),
         }
     }
