@@ -35,7 +35,7 @@ async function pgBoss([workers, batchSize], orgs, handle) {
   // Its own fetch and complete in a loop, which never waits for a poll as work() does.
   const loop = async () => {
     while (performance.now() < started + WINDOW_MS) {
-      const batch = await boss.fetch("q", { batchSize, groupConcurrency: BUDGET, priority: false });
+      const batch = await boss.fetch("q", { batchSize, groupConcurrency: BUDGET });
       await Promise.all(batch.map((job) => handle(job.data.org)));
       if (batch.length) await boss.complete("q", batch.map((job) => job.id));
     }
