@@ -737,6 +737,7 @@ spec:
                       - Safe
                       - Reconciling
                       - Stalled
+                      - Enforced
                       type: string
                   required:
                   - lastTransitionTime

@@ -960,6 +960,7 @@ spec:
                       - Safe
                       - Reconciling
                       - Stalled
+                      - Enforced
                       type: string
                   required:
                   - lastTransitionTime

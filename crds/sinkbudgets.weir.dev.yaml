@@ -764,6 +764,7 @@ spec:
                       - Safe
                       - Reconciling
                       - Stalled
+                      - Enforced
                       type: string
                   required:
                   - lastTransitionTime

@@ -8,10 +8,11 @@ pub mod controller;
 pub mod flush;
 pub mod host;
 pub mod manifest;
+pub mod rollout;
 pub mod store;
 pub mod worker;
 
-/// Every kind that has workers. The operator, the hosts and the commands all go by this list.
+/// Every kind that has workers. The operator and the hosts go by this list.
 pub static KINDS: &[&dyn worker::Kind] = &[
     &worker::KindOf::<cohort::CohortEngine>::KIND,
     &worker::KindOf::<flush::FlushEngine>::KIND,
@@ -19,6 +20,6 @@ pub static KINDS: &[&dyn worker::Kind] = &[
 ];
 
 /// Every kind that users write.
-pub fn api_resources() -> Vec<kube::core::ApiResource> {
-    KINDS.iter().map(|kind| kind.api_resource()).collect()
+pub fn all_kinds() -> Vec<&'static dyn worker::Kind> {
+    [KINDS, &[&rollout::RolloutKind]].concat()
 }

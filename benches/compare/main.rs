@@ -9,6 +9,7 @@ mod budget;
 mod cohort;
 mod flush;
 mod measure;
+mod rollout;
 mod table;
 
 use table::Table;
@@ -23,6 +24,7 @@ async fn main() {
     cohort::run(&mut table).await;
     flush::run(&mut table).await;
     budget::run(&mut table).await;
+    rollout::run(&mut table).await;
     table.finish();
 }
 

@@ -20,6 +20,11 @@ rbac:
   # have a worker use any Secret in that namespace, which edit and admin can already read.
   aggregate: true
 
+admission:
+  # The policies that refuse out-of-order changes to a FlagRollout's targets, and that check its author.
+  # Without them Guard only reports, and Manage sets nothing.
+  enabled: true
+
 log:
   # text or json
   format: json

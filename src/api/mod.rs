@@ -5,6 +5,7 @@ pub mod cohort_sync;
 mod crd;
 mod duration;
 mod endpoint;
+pub mod flag_rollout;
 mod reason;
 mod rules;
 pub mod sink_budget;
@@ -39,6 +40,8 @@ pub mod annotation {
     pub const SYNC: &str = "weir.dev/sync";
     /// The `NAMESPACE/NAME` of the resource whose stored data this one takes over.
     pub const TAKE_OVER: &str = "weir.dev/take-over";
+    /// A FlagRollout's version floor, kept here as well so that it outlives status.
+    pub const VERSION_FLOOR: &str = "weir.dev/version-floor";
 }
 
 /// The spec of a kind that has workers.

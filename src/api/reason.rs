@@ -47,12 +47,22 @@ reasons! {
         Suspended,
         /// The worker Deployment has no replicas.
         ScaledToZero,
+        /// Every flag is as the spec says, or is yours to set.
+        FlagsSettled,
+        /// No pod or template has a flag or a version out of order.
+        InOrder,
+        /// The API server refuses changes that are out of order.
+        AdmissionActive,
+        /// A flag comes from a file, a ConfigMap or a script, where admission cannot see it.
+        FlagInvisible,
     }
     Progressing {
         /// A cohort has not finished its first refresh under this spec.
         Loading,
         /// Stale reverse entries are being swept.
         Repairing,
+        /// A flag waits for pods, for another flag, or for its soak.
+        RollingOut,
     }
     Retrying {
         /// A worker has not yet reported on this generation.
@@ -91,6 +101,8 @@ reasons! {
         PostgresFailed,
         /// `budget.query` failed, so the last limits that it gave still hold.
         BudgetQueryFailed,
+        /// The chart's admission policies are not in force.
+        AdmissionMissing,
     }
     Blocked {
         /// The spec cannot be decoded or carried out.
@@ -163,6 +175,12 @@ reasons! {
         GroupBlocked,
         /// A consumer of the feed is further behind than `feed.maxLag`.
         FeedLagging,
+        /// A flag is on without its prerequisite or its version.
+        OrderViolated,
+        /// A rollout has made no progress for `progressDeadline`.
+        RolloutStuck,
+        /// Something keeps undoing a flag that Weir has set.
+        FlagConflict,
     }
 }
 

@@ -67,6 +67,7 @@ pub enum ConditionType {
     Safe,
     Reconciling,
     Stalled,
+    Enforced,
 }
 
 /// Whether a condition holds. What cannot be observed is Unknown.

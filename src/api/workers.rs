@@ -23,6 +23,12 @@ pub struct Common {
     pub workers: Option<Workers>,
 }
 
+impl Default for Common {
+    fn default() -> Self {
+        Self { suspend: false, lease_duration: default_lease(), workers: None }
+    }
+}
+
 fn default_lease() -> Duration {
     Duration::seconds(15)
 }

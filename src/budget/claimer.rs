@@ -46,6 +46,8 @@ pub struct Claimer<'a> {
     leases: HashMap<i64, Lease>,
     running: JoinSet<(i64, Outcome)>,
     ended: Vec<(i64, Outcome)>,
+    /// Nothing is claimed until what runs has ended, because a suspect's last attempt runs alone.
+    is_clearing: bool,
 }
 
 impl<'a> Claimer<'a> {
@@ -57,6 +59,7 @@ impl<'a> Claimer<'a> {
             leases: HashMap::new(),
             running: JoinSet::new(),
             ended: Vec::new(),
+            is_clearing: false,
         }
     }
 
@@ -79,10 +82,7 @@ impl<'a> Claimer<'a> {
     pub async fn drain(mut self, stop: &CancellationToken) -> Result<(), Problem> {
         let (stop, mut idle_rounds) = (stop.child_token(), 0);
         // A claim takes in a bounded number of new groups, so one that finds nothing proves nothing.
-        let unseen = format!(
-            "select exists (select from weir.arrivals where queue = (weir.queue_named({})).id)",
-            self.queue.quoted
-        );
+        let unseen = format!("select weir.has_work({})", self.queue.quoted);
         while !self.leases.is_empty()
             || idle_rounds < 1
             || (!stop.is_cancelled() && self.queue.one::<(bool,)>(unseen.clone()).await?.0)
@@ -169,12 +169,18 @@ impl<'a> Claimer<'a> {
             self.forget(token, &outcome);
         }
         let count = claimed.len();
+        let on_trial = claimed
+            .iter()
+            .find(|it| plan.as_ref().is_some_and(|plan| it.is_on_trial(plan.max_attempts)));
+        let (on_trial, is_alone) = (on_trial.map(|it| it.lease), self.running.is_empty());
+        self.is_clearing = on_trial.is_some() || (self.is_clearing && !is_alone);
         for delivery in claimed {
             let Delivery { lease: token, term, suspect, .. } = delivery;
             let (deadline, watched) = watch::channel(asked + term.mul_f64(TRUSTED));
             self.leases
                 .insert(token, Lease { deadline, renewal_due: asked + term / 4, term, suspect });
-            match plan.clone().filter(|_| !stop.is_cancelled()) {
+            let may_run = on_trial.is_none_or(|tried| tried == token && is_alone);
+            match plan.clone().filter(|_| may_run && !stop.is_cancelled()) {
                 Some(plan) => {
                     let queue = self.queue.clone();
                     self.running.spawn(async move {
@@ -188,6 +194,9 @@ impl<'a> Claimer<'a> {
     }
 
     fn room(&self, stop: &CancellationToken) -> usize {
+        if self.is_clearing && !self.running.is_empty() {
+            return 0;
+        }
         let plan = self.plans.borrow();
         let route =
             plan.as_ref().and_then(|plan| plan.route.as_ref()).filter(|_| !stop.is_cancelled());

@@ -39,7 +39,7 @@ pub async fn once(order: &Order<SinkBudgetSpec>, stop: &CancellationToken) -> Fi
         return Err(problem);
     }
     match board.deliveries() {
-        [done, 0, 0, 0] => Ok(format!("{done} deliveries")),
+        [done, 0, 0, _] if !stop.is_cancelled() => Ok(format!("{done} deliveries")),
         [done, failed, down, aborted] => Err(Problem::new(
             if down > 0 { Reason::SinkUnreachable } else { Reason::SinkFailed },
             format!(

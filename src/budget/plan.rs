@@ -21,6 +21,7 @@ pub struct Plan {
     pub limit_query: Option<LimitQuery>,
     pub route: Option<Route>,
     pub max_lag: Option<Duration>,
+    pub max_attempts: i64,
 }
 
 /// Where deliveries go, and how many.
@@ -60,6 +61,7 @@ impl Plan {
             owner: order.id.to_string(),
             predecessor: order.annotation(annotation::TAKE_OVER).map(str::to_owned),
             stored,
+            max_attempts: retry.max_attempts.into(),
             limit_query: LimitQuery::resolve(order)?,
             route: route.transpose()?,
             max_lag: feed.as_ref().and_then(|feed| feed.max_lag).map(|lag| lag.0),

@@ -48,6 +48,19 @@ pub struct Delivery {
     pub term: Duration,
 }
 
+impl Delivery {
+    /// Whether one more crash would make its job a dead letter.
+    pub fn is_on_trial(&self, max_attempts: i64) -> bool {
+        #[derive(serde::Deserialize)]
+        struct Job {
+            attempt: i64,
+        }
+        self.suspect
+            && serde_json::from_str::<[Job; 1]>(self.jobs.get())
+                .is_ok_and(|[job]| job.attempt >= max_attempts)
+    }
+}
+
 impl FromRow<'_, PgRow> for Delivery {
     fn from_row(row: &PgRow) -> sqlx::Result<Self> {
         let jobs = RawValue::from_string(row.try_get_unchecked("jobs")?);

@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::Args;
 use kube::{CustomResourceExt, ResourceExt};
 
-use crate::{KINDS, api::WorkerReport};
+use crate::{all_kinds, api::WorkerReport};
 
 #[derive(Args)]
 pub(super) struct Options {
@@ -16,7 +16,7 @@ pub(super) struct Options {
 }
 
 pub(super) fn run(options: Options) -> anyhow::Result<ExitCode> {
-    for crd in KINDS.iter().map(|kind| kind.crd()).chain([WorkerReport::crd()]) {
+    for crd in all_kinds().iter().map(|kind| kind.crd()).chain([WorkerReport::crd()]) {
         let yaml = format!("---\n{}", serde_saphyr::to_string(&crd)?);
         match &options.output_dir {
             None => super::say(yaml.trim_end())?,

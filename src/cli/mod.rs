@@ -19,7 +19,6 @@ use clap::{Args, Parser, Subcommand};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    KINDS,
     manifest::{self, Manifest},
     worker::Finding,
 };
@@ -111,7 +110,8 @@ impl Files {
     /// The Weir resources in the files. If there is a fault, this prints every one and fails.
     async fn load(self, shutdown: &CancellationToken) -> anyhow::Result<Vec<Manifest>> {
         // Standard input may never end, and a signal must still be heard.
-        let loading = tokio::task::spawn_blocking(move || manifest::load(&self.paths, KINDS));
+        let loading =
+            tokio::task::spawn_blocking(move || manifest::load(&self.paths, &crate::all_kinds()));
         let loaded = shutdown.run_until_cancelled(loading).await.context("interrupted")??;
         loaded.map_err(|faults| {
             faults.iter().for_each(|fault| eprintln!("{fault}"));

@@ -18,7 +18,10 @@ use super::{
     target::{Target, parse},
 };
 use crate::{
-    api::{ConditionType, Status, Truth},
+    api::{
+        ConditionType, Status, Truth,
+        flag_rollout::{FlagRolloutDetail, FlagRolloutSpec},
+    },
     worker::{Command, Subject},
 };
 
@@ -100,7 +103,7 @@ impl Options {
             });
         }
         let mut objects = Vec::new();
-        for kind in crate::api_resources() {
+        for kind in crate::all_kinds().iter().map(|kind| kind.api_resource()) {
             objects.extend(api(&kind).list(&Default::default()).await.map_err(api_failure)?);
         }
         Ok(match self.output {
@@ -170,8 +173,44 @@ fn describe(object: &DynamicObject) -> String {
         table(conditions.collect()),
         table(figures.collect()),
         table(workers.collect()),
+        flags(object),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// A FlagRollout's flags, each indented under what it requires.
+fn flags(object: &DynamicObject) -> String {
+    let Ok(FlagRolloutSpec { flags, .. }) = Deserialize::deserialize(&object.data["spec"]) else {
+        return String::new();
+    };
+    let detail = FlagRolloutDetail::deserialize(&object.data["status"]).unwrap_or_default();
+    let (mut depths, mut rows) = (
+        Vec::<usize>::new(),
+        vec![["FLAG", "REQUIRES", "STATE", "PODS ON", "WAITING"].map(String::from).to_vec()],
+    );
+    for (flag, status) in flags.iter().zip(detail.flags) {
+        let depth = flags
+            .iter()
+            .zip(&depths)
+            .filter(|(other, _)| flag.needs(other))
+            .map(|(_, depth)| depth + 1)
+            .max();
+        depths.push(depth.unwrap_or(0));
+        let branch =
+            depth.map(|depth| format!("{}└─ ", "   ".repeat(depth - 1))).unwrap_or_default();
+        let version = flag.min_version.iter().map(|version| format!("version {version}"));
+        let requires: Vec<_> = flag.requires.iter().flatten().cloned().chain(version).collect();
+        let (state, pods) =
+            (format!("{:?}", status.state), format!("{}/{}", status.pods_on, status.pods));
+        rows.push(vec![
+            branch + &flag.name,
+            requires.join(", "),
+            state,
+            pods,
+            status.waiting_for.unwrap_or_default(),
+        ]);
+    }
+    table(rows)
 }
 
 /// Lines up `rows`. On a terminal it colours the truth of conditions.

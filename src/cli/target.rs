@@ -150,7 +150,7 @@ pub(super) fn parse(resource: &str) -> anyhow::Result<(ApiResource, &str)> {
         .context("write the resource as KIND/NAME, such as cohortsync/audiences")?;
     let kind = kind.to_lowercase();
     let kind = kind.trim_end_matches(".weir.dev");
-    let kinds = crate::api_resources();
+    let kinds: Vec<_> = crate::all_kinds().iter().map(|kind| kind.api_resource()).collect();
     let Some(found) = kinds.iter().find(|it| it.kind.to_lowercase() == kind || it.plural == kind)
     else {
         bail!(

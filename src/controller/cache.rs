@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{host::id_of, worker::ResourceId};
 
 /// A change that a cache has just taken in.
-pub(super) enum Change<'a, K> {
+pub(crate) enum Change<'a, K> {
     Applied(&'a K),
     Deleted(&'a K),
     /// The cache was filled anew, so anything may have changed or gone.
@@ -28,14 +28,14 @@ pub(super) enum Change<'a, K> {
 }
 
 #[derive(Default)]
-pub(super) struct Watches {
+pub(crate) struct Watches {
     tasks: JoinSet<()>,
     filled: Vec<CancellationToken>,
 }
 
 impl Watches {
     /// Keeps `cache` current, and calls `on_change` after each change to it.
-    pub(super) fn start<K>(
+    pub(crate) fn start<K>(
         &mut self,
         api: Api<K>,
         config: watcher::Config,

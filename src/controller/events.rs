@@ -17,7 +17,7 @@ use crate::api::{Condition, ConditionType, Reason, Severity, Status, Truth};
 const NOTE_LIMIT: usize = 1024;
 
 #[derive(Debug)]
-pub(super) struct Transition<'a> {
+pub(crate) struct Transition<'a> {
     /// The condition that changed, or `Notice`.
     action: &'static str,
     warning: bool,
@@ -26,7 +26,7 @@ pub(super) struct Transition<'a> {
 }
 
 /// The transitions from one status to the next. A new message alone is not one.
-pub(super) fn between<'a>(previous: &Status, current: &'a Status) -> Vec<Transition<'a>> {
+pub(crate) fn between<'a>(previous: &Status, current: &'a Status) -> Vec<Transition<'a>> {
     let changed = |type_| {
         let before = previous.condition(type_);
         let same = |now: &Condition| before.is_some_and(|before| before.reason == now.reason);
@@ -63,7 +63,7 @@ fn is_trouble(condition: &Condition) -> bool {
 impl Transition<'_> {
     /// Logs the transition and creates its Event. kube's recorder is not used, because it would
     /// fold this into an earlier Event of the same reason and keep the earlier message.
-    pub(super) async fn publish(
+    pub(crate) async fn publish(
         &self,
         client: &Client,
         regarding: &ObjectReference,

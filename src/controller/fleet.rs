@@ -28,7 +28,7 @@ pub(super) struct Observed {
 }
 
 /// Why a stage must be tried again.
-pub(super) enum Setback {
+pub(crate) enum Setback {
     /// A cache was behind the API server. That is no news for status.
     Stale,
     Failed(Problem),
@@ -36,7 +36,7 @@ pub(super) enum Setback {
 
 impl Setback {
     /// The setback of a request to `action`, such as "create Role a".
-    pub(super) fn of_request(action: &str, error: kube::Error) -> Self {
+    pub(crate) fn of_request(action: &str, error: kube::Error) -> Self {
         let cause = match error {
             kube::Error::Api(status) if status.code == 409 => return Self::Stale,
             kube::Error::Api(status) => status.message,
@@ -46,7 +46,7 @@ impl Setback {
         Self::Failed(Problem::new(Reason::ApiRequestFailed, message))
     }
 
-    pub(super) fn problem(&self) -> Option<&Problem> {
+    pub(crate) fn problem(&self) -> Option<&Problem> {
         match self {
             Self::Stale => None,
             Self::Failed(problem) => Some(problem),

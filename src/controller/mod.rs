@@ -3,11 +3,11 @@
 //! Watches fill caches and queue resources. A reconcile then gives the resource its workers, judges
 //! what they report, and writes the verdict to status.
 
-mod cache;
-mod events;
-mod fleet;
+pub(crate) mod cache;
+pub(crate) mod events;
+pub(crate) mod fleet;
 mod in_process;
-mod judge;
+pub(crate) mod judge;
 mod pods;
 mod reconcile;
 
@@ -57,10 +57,13 @@ pub async fn run(
     let mut watches = Watches::default();
     let (drivers, requests): (Vec<_>, Vec<_>) =
         kinds.iter().map(|kind| assemble(&client, *kind, &mode, &mut watches)).unzip();
+    let begin = CancellationToken::new();
+    crate::rollout::start(&client, &mut watches, begin.clone());
     let control = async {
         // A verdict from half-filled caches would call healthy workers missing.
         watches.filled().await;
         health.set_ready();
+        begin.cancel();
         tracing::info!("the operator is ready");
         join_all(drivers.iter().cloned().zip(requests).map(drive)).await;
     };

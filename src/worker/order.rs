@@ -38,7 +38,8 @@ pub struct Resource {
 }
 
 impl Resource {
-    pub(super) fn decode<S: Spec>(&self) -> Result<S, Problem> {
+    /// The spec as an `S`.
+    pub fn decode<S: serde::de::DeserializeOwned>(&self) -> Result<S, Problem> {
         serde_path_to_error::deserialize(&self.spec).map_err(|error| {
             let message = format!("spec.{}: {}. Correct the spec.", error.path(), error.inner());
             Problem::new(Reason::InvalidSpec, message.replacen("spec..:", "spec:", 1))

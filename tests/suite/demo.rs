@@ -35,6 +35,10 @@ async fn shows_a_membership_and_ends_cleanly_on(signal: Signal) {
     let output = demo.output();
     assert!(output.contains("audiences:member:user-90\nchurn-risk\npremium\n"), "{output}");
     assert!(output.contains("project-0|500\nproject-1|500\n"), "{output}");
+    assert!(
+        output.contains("acme|8\nglobex|8\n") && output.contains("may not be turned on"),
+        "{output}"
+    );
     let running = processes(scratch.path());
     for name in ["etcd", "kube-apiserver", "redis-server", "postgres", "weir"] {
         assert!(running.iter().any(|each| each == name), "{name} is not among {running:?}");

@@ -14,3 +14,4 @@ mod manifests;
 mod operator;
 mod pods;
 mod redis_topologies;
+mod rollout;

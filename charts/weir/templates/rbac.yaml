@@ -25,9 +25,17 @@ rules:
   - apiGroups: [weir.dev]
     resources: [workerreports]
     verbs: [get, list, watch, create, patch]
+  # To record a version floor.
+  - apiGroups: [weir.dev]
+    resources: [flagrollouts]
+    verbs: [patch]
+  # To set flags, and to test the admission policy with a dry run.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [get, list, watch, update, patch]
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [get, list, watch, create, update]
+    verbs: [create]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
     verbs: [get, list, watch, create, update]

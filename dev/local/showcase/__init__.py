@@ -11,14 +11,14 @@ from pathlib import Path
 from local import ROOT, SetupError, control_plane, postgres, redis, tools
 from local.sandbox import Daemon, Sandbox, sandbox, succeeds
 from local.sandbox import run as run_command
-from local.showcase import buffer_flush, cohort_sync, sink_budget
+from local.showcase import buffer_flush, cohort_sync, flag_rollout, sink_budget
 from local.showcase.stage import Stage, heading, say
 
-KINDS = [cohort_sync, buffer_flush, sink_budget]
+KINDS = [cohort_sync, buffer_flush, sink_budget, flag_rollout]
 
 
 def run(binary: Path | None) -> None:
-    tools.install(["control-plane", "postgres", "redis"])
+    tools.install(["control-plane", "helm", "postgres", "redis"])
     weir = binary.resolve() if binary else _build()
     with sandbox("demo") as box:
         heading("Starting etcd, kube-apiserver, Redis and Postgres on loopback")

@@ -79,8 +79,8 @@ impl Sink {
                 .await
             {
                 Ok(()) => Outcome::Done,
-                Err(error @ PostgresError::Unreachable(_)) => down(error),
-                Err(error) => Outcome::Failed(error.to_string()),
+                Err(error) if is_outage(&error) => down(error.into()),
+                Err(error) => Outcome::Failed(PostgresError::from(error).to_string()),
             },
         };
         let _ = connection.close().await;
@@ -92,7 +92,7 @@ impl Sink {
         connection: &mut PgConnection,
         delivery: &Delivery,
         jobs: Vec<Job<'_>>,
-    ) -> Result<(), PostgresError> {
+    ) -> sqlx::Result<()> {
         for job in jobs {
             let statement =
                 sqlx::query(AssertSqlSafe(self.spec.statement.as_str())).persistent(false);
@@ -131,6 +131,12 @@ impl Sink {
         }
         Ok(endpoint)
     }
+}
+
+/// A full disk or a shutdown. Any other lack of resources may be the job's own doing.
+fn is_outage(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
+    code == "53100" || code.starts_with("57P")
 }
 
 /// The time before which no job of the queue can run again, less a day for late commits.

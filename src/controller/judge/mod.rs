@@ -138,14 +138,19 @@ fn latest_answer(observed: &Observed, previous: &Status) -> Option<Answer> {
 }
 
 /// Makes conditions, and keeps the time of each one that has not changed.
-struct Stamp<'a> {
-    generation: i64,
-    previous: &'a Status,
-    now: Timestamp,
+pub(crate) struct Stamp<'a> {
+    pub generation: i64,
+    pub previous: &'a Status,
+    pub now: Timestamp,
 }
 
 impl Stamp<'_> {
-    fn condition(&self, type_: ConditionType, status: Truth, cause: &Problem) -> Condition {
+    pub(crate) fn condition(
+        &self,
+        type_: ConditionType,
+        status: Truth,
+        cause: &Problem,
+    ) -> Condition {
         let reason = cause.reason.to_string();
         // The time of Reconciling is the clock for Stalled, so each reason starts it again.
         let unchanged = self.previous.condition(type_).filter(|before| {
@@ -164,7 +169,7 @@ impl Stamp<'_> {
     }
 
     /// `Reconciling` and `Stalled` as far as they hold, and the time left until `Stalled` will.
-    fn progress(&self, cause: &Problem) -> (Vec<Condition>, Option<Duration>) {
+    pub(crate) fn progress(&self, cause: &Problem) -> (Vec<Condition>, Option<Duration>) {
         let reconciling = self.condition(ConditionType::Reconciling, Truth::True, cause);
         let stalled = self.condition(ConditionType::Stalled, Truth::True, cause);
         let lasted = self.now.duration_since(reconciling.last_transition_time.0);

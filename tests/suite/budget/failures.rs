@@ -200,3 +200,33 @@ async fn failing_job_blocks_its_group_until_it_is_requeued_or_discarded() {
     assert_eq!(done[&("acme".into(), "g0".into())], [0, 1, 2]);
     assert_eq!(done[&("acme".into(), "g1".into())], [0, 2]);
 }
+
+#[tokio::test]
+async fn suspects_last_attempt_runs_with_nothing_beside_it() {
+    let mut rig = Rig::start(json!({"leaseDuration": "2s", "retry": {"maxAttempts": 2}})).await;
+    rig.fill("suspect", 1, 1).await;
+    rig.postgres.execute("select weir.claim('a')").await;
+    let handler = rig
+        .handle(async |posted| match posted.org == "suspect" {
+            true => hang(posted).await,
+            false => (tokio::time::sleep(Duration::from_millis(50)).await, OK).1,
+        })
+        .await;
+    rig.fill("busy", 2, 1000).await;
+    let _worker = rig.budget.serve();
+    handler.wait_until_open("suspect", 1).await;
+    crate::support::consistently(Duration::from_millis(500), "it to run alone", async || {
+        ensure(handler.open("busy") == 0, "company")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn requeued_job_holds_back_the_horizon_behind_which_markers_are_deleted() {
+    let rig = Rig::start(json!({"retry": {"maxAttempts": 1}})).await;
+    rig.fill("acme", 1, 2).await;
+    rig.postgres.execute("select weir.fail(lease, 'no') from weir.claim('a'); update weir.dead set enqueued_at = '2020-01-01'").await;
+    rig.budget.command(&["dead-letters", "requeue", "--all"]).run().await.success();
+    rig.postgres.execute("select weir.claim('a'); select weir.forget_keys('a')").await;
+    assert_eq!(rig.postgres.value("select horizon < '2021-01-01' from weir.queues").await, "t");
+}

@@ -4,23 +4,30 @@ use serde_json::json;
 
 use super::rig::{Rig, execute};
 
+/// The orgs of a claim of `groups`, which must read few rows.
+async fn cheap_claim(rig: &Rig, groups: i32) -> Vec<String> {
+    let mut connection = rig.postgres.connect().await;
+    execute(&mut connection, "begin").await;
+    let claim = sqlx::query_scalar("select org from weir.claim('a', $1) order by 1").bind(groups);
+    let orgs = claim.fetch_all(&mut connection).await.unwrap();
+    let read = "select sum(seq_tup_read + coalesce(idx_tup_fetch, 0))::bigint from pg_stat_xact_user_tables";
+    let read: i64 = sqlx::query_scalar(read).fetch_one(&mut connection).await.unwrap();
+    assert!(read < 5000, "the claim read {read} rows");
+    execute(&mut connection, "commit").await;
+    orgs
+}
+
 #[tokio::test]
 async fn million_jobs_of_a_full_org_delay_no_other_nor_do_those_of_one_with_a_free_slot() {
     let rig = Rig::start(json!({"leaseDuration": "1h"})).await;
     rig.fill("big", 100_000, 10).await;
-    assert_eq!(rig.postgres.column("select org from weir.claim('a', 8)").await, ["big", "big"]);
+    assert_eq!(cheap_claim(&rig, 8).await, ["big", "big"]);
     rig.fill("first", 1, 1).await;
-    assert_eq!(rig.postgres.column("select org from weir.claim('a', 1)").await, ["first"]);
+    assert_eq!(cheap_claim(&rig, 1).await, ["first"]);
 
     rig.postgres.execute("select weir.complete(min(lease)) from weir.groups").await;
     rig.fill("second", 1, 1).await;
-    let mut connection = rig.postgres.connect().await;
-    execute(&mut connection, "begin").await;
-    let claim = sqlx::query_scalar::<_, String>("select org from weir.claim('a', 2) order by 1");
-    assert_eq!(claim.fetch_all(&mut connection).await.unwrap(), ["big", "second"]);
-    let read = "select sum(seq_tup_read + coalesce(idx_tup_fetch, 0))::bigint from pg_stat_xact_user_tables";
-    let read: i64 = sqlx::query_scalar(read).fetch_one(&mut connection).await.unwrap();
-    assert!(read < 5000, "the claim read {read} rows");
+    assert_eq!(cheap_claim(&rig, 2).await, ["big", "second"]);
 }
 
 #[tokio::test]
@@ -77,4 +84,20 @@ async fn open_producers_block_no_claim_and_cannot_deadlock_over_idempotency_keys
     }
     rig.postgres.execute(&enqueue("k1")).await;
     assert_eq!(rig.postgres.column(next).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn flood_of_single_enqueues_hides_no_other_group_and_repeats_hide_no_job() {
+    let mut rig = Rig::start(json!({})).await;
+    rig.postgres.execute("select count(weir.enqueue('a', 'acme', 'big', '0', 'same')) from generate_series(1, 2000)").await;
+    rig.postgres
+        .execute(
+            "select weir.enqueue('a', 'acme', 'small', '1'), weir.enqueue('a', 'acme', 'big', '2')",
+        )
+        .await;
+    assert_eq!(rig.postgres.value("select weir.demand('a')").await, "2");
+
+    let handler = rig.handle(async |_| super::rig::OK).await;
+    rig.budget.once().await.success();
+    assert_eq!(handler.done(), 3);
 }

@@ -18,6 +18,10 @@ async fn bad_input_gets_an_error_that_names_it_and_odd_names_stay_names() {
     for (call, expected) in [
         ("enqueue(<q>, 'o', 'g', to_jsonb(repeat('x', 1048576)))", "the limit is 1 MiB"),
         ("enqueue(<q>, 'o', 'g', null)", "payload is NULL"),
+        (
+            "enqueue(<q>, 'o', 'g', (repeat('[', 102) || repeat(']', 102))::jsonb)",
+            "more than 100 deep",
+        ),
         ("enqueue(<q>, '', 'g', '1')", "org must have 1 to 512 bytes, and has 0"),
         (
             "enqueue(<q>, 'o', repeat('g', 513), '1')",

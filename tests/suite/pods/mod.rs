@@ -1,6 +1,8 @@
 //! Weir as it is deployed: the chart, its RBAC and real worker pods. `dev/test` runs these as root.
 
 mod faults;
+mod flag_observer;
+mod flags;
 mod lifecycle;
 mod operator_outage;
 

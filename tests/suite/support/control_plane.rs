@@ -3,7 +3,6 @@
 
 use std::{ops::Deref, path::PathBuf};
 
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use serde::Deserialize;
 
 use super::{ApiWrite, AuditLog, Kubectl, Weir, ensure, eventually, launcher::Launcher};
@@ -48,13 +47,6 @@ impl ControlPlane {
     /// A `weir` command line that talks to this control plane.
     pub fn weir(&self, args: &[&str]) -> Weir {
         Weir::new(args).kubeconfig(self.kubeconfig())
-    }
-
-    pub async fn client(&self) -> kube::Client {
-        let kubeconfig = Kubeconfig::read_from(self.kubeconfig()).unwrap();
-        let config =
-            Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-        config.unwrap().try_into().unwrap()
     }
 
     /// Every write request so far, oldest first.

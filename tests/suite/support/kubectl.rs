@@ -5,6 +5,7 @@ use std::{
     process::Stdio,
 };
 
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, process::Command};
 
@@ -23,6 +24,13 @@ impl Kubectl {
 
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
+    }
+
+    pub async fn client(&self) -> kube::Client {
+        let kubeconfig = Kubeconfig::read_from(self.kubeconfig()).unwrap();
+        let config =
+            Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+        config.unwrap().try_into().unwrap()
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Self {
@@ -81,6 +89,37 @@ impl Kubectl {
             ensure(current && matches, &object["status"]).map(|()| object)
         })
         .await
+    }
+
+    /// Waits until the flag at `index` of the FlagRollout `r` has `state`, and waits for what has `cause`.
+    pub async fn wait_for_flag(&self, index: usize, state: &str, cause: &str) -> Value {
+        eventually(&format!("flag {index} to be {state} ({cause})"), async || {
+            let object = self.get("flagrollout/r").await;
+            let (status, flag) = (&object["status"], &object["status"]["flags"][index]);
+            let is_current = status["observedGeneration"] == object["metadata"]["generation"];
+            let has_cause = flag["waitingFor"].as_str().unwrap_or_default().contains(cause);
+            ensure(is_current && flag["state"] == state && has_cause, status)
+                .map(|()| object.clone())
+        })
+        .await
+    }
+
+    /// Waits until kubectl's dry run of `args` is refused with `text`. Admission lags behind status.
+    pub async fn wait_for_refusal(&self, args: &[&str], stdin: &str, text: &str) {
+        eventually(&format!("{args:?} to be refused with {text:?}"), async || {
+            let outcome = self.attempt(&[args, &["--dry-run=server"]].concat(), stdin).await;
+            ensure(!outcome.status.success() && outcome.stderr.contains(text), outcome.output())
+        })
+        .await;
+    }
+
+    /// Repeats `args` until admission lets it pass.
+    pub async fn once_permitted(&self, args: &[&str]) {
+        eventually(&format!("{args:?} to pass"), async || {
+            let outcome = self.attempt(args, "").await;
+            ensure(outcome.status.success(), outcome.stderr)
+        })
+        .await;
     }
 
     async fn execute(&self, program: &str, args: &[&str], stdin: &str) -> Finished {

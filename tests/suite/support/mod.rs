@@ -10,6 +10,7 @@ mod cohort_sync;
 mod control_plane;
 mod eventually;
 mod exports;
+mod fleet;
 mod handler;
 mod http;
 mod indexes;
@@ -37,6 +38,7 @@ pub use self::{
     control_plane::ControlPlane,
     eventually::{PATIENCE, consistently, ensure, eventually, eventually_within},
     exports::{Export, Exports, Request},
+    fleet::{Fleet, two_flags, workload},
     handler::{Handler, Posted, Reply},
     http::{HttpServer, http_client},
     indexes::{Indexes, lines, members},

@@ -95,6 +95,32 @@ impl Node {
         Process::spawn("cluster.sh", &mut load).wait().await.success();
     }
 
+    /// Gives the BusyBox image the names `localhost/app:1` and `localhost/app:2`.
+    pub async fn load_app(&self) {
+        for image in ["localhost/app:1", "localhost/app:2"] {
+            let mut tag = tethered("ctr");
+            tag.arg("--address").arg(folder().join("containerd.sock"));
+            tag.args([
+                "--namespace=k8s.io",
+                "images",
+                "tag",
+                "--force",
+                "localhost/pause:dev",
+                image,
+            ]);
+            static TAGGED: Mutex<Vec<&str>> = Mutex::const_new(Vec::new());
+            let mut tagged = TAGGED.lock().await;
+            if !tagged.contains(&image) {
+                Process::spawn("ctr", &mut tag).wait().await.success();
+                tagged.push(image);
+            }
+        }
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
     /// Installs or upgrades the chart with further `NAME=VALUE` settings, and waits for the operator.
     pub async fn install(&self, values: &[&str]) {
         let chart = repository("charts/weir");

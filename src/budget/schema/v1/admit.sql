@@ -1,14 +1,17 @@
 -- What each claim does first. Neither step waits for a lock.
 
--- Gives groups with new jobs their rows. It takes a bounded share from each of some orgs, starting
--- at a random one, so that one org's flood keeps no other waiting. Returns whether it found any.
-create function weir.admit(queue_id int) returns boolean language plpgsql as $$
+-- Gives groups with new jobs their rows. It takes a bounded share from each of some orgs, outwards
+-- from a random org and a random group, so that no flood keeps another org or group waiting.
+create function weir.admit(queue_id int) returns void language plpgsql as $$
 declare
     start uuid := gen_random_uuid();
+    lowest constant uuid := repeat('0', 32);
+    highest constant uuid := repeat('f', 32);
     org_ids uuid[];
+    quota int;
 begin
     if not exists (select from weir.arrivals a where a.queue = queue_id) then
-        return false;
+        return;
     end if;
     with recursive above (id) as (
         select start
@@ -36,19 +39,29 @@ begin
     end if;
 
     org_ids := array(select o.id from weir.orgs o where o.id = any (org_ids) for no key update skip locked);
+    quota := 8 + 128 / greatest(cardinality(org_ids), 1);
     with taken as (
         delete from weir.arrivals a
         where a.ctid = any (array(
-            select share.ctid
+            select nearby.ctid
             from unnest(org_ids) org (id), lateral (
-                select a.ctid from weir.arrivals a where a.queue = queue_id and a.org_id = org.id
-                limit 16 + 512 / greatest(cardinality(org_ids), 1)
-            ) share
+                select side.ctid
+                from unnest(array[start, lowest]) edge, lateral (
+                    select a.ctid from weir.arrivals a
+                    where a.queue = queue_id and a.org_id = org.id and a.group_id >= edge order by a.group_id limit quota
+                ) side
+                union all
+                select side.ctid
+                from unnest(array[start, highest]) edge, lateral (
+                    select a.ctid from weir.arrivals a
+                    where a.queue = queue_id and a.org_id = org.id and a.group_id <= edge order by a.group_id desc limit quota
+                ) side
+            ) nearby
         ))
         returning *
     ), woken as (
-        select weir.id_of(queue_id, t.org, t.group_key) as id, t.org_id, t.org, t.group_key, min(t.enqueued_at) as head_at
-        from taken t group by t.org_id, t.org, t.group_key
+        select t.group_id as id, t.org_id, t.org, t.group_key, min(t.enqueued_at) as head_at
+        from taken t group by t.group_id, t.org_id, t.org, t.group_key
     ), added as (
         insert into weir.groups (id, org_id, queue, due, head_at, org, name)
         select w.id, w.org_id, queue_id, clock_timestamp(), w.head_at, w.org, w.group_key
@@ -60,7 +73,9 @@ begin
     )
     select array_agg(org_id) into org_ids from added;
     perform weir.account(org_ids, 0);
-    return true;
+    if exists (select from weir.arrivals a where a.queue = queue_id) then
+        perform weir.ring();
+    end if;
 end $$;
 
 -- Takes back the leases that have run out.

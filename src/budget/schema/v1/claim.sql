@@ -94,7 +94,7 @@ begin
 
     perform weir.account(org_ids, 1);
     if emptied is not null then
-        perform weir.vacate(emptied, null);
+        perform weir.vacate(emptied, clock_timestamp()), weir.ring();
     end if;
     return query select * from unnest(lent);
 end $$;

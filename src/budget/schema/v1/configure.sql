@@ -91,9 +91,6 @@ create function weir.forget_keys(queue text) returns void language plpgsql as $$
 declare
     named weir.queues := weir.queue_named(queue);
 begin
-    delete from weir.repeat_keys k where k.key = any (array(
-        select k.key from weir.repeat_keys k where k.queue = named.id and k.seen_at < named.horizon - interval '1 day' limit 50000
-    ));
     if named.horizon_at < now() - interval '1 minute' then
         update weir.queues q set horizon_at = now(), horizon = least(
             now(),
@@ -102,6 +99,9 @@ begin
             (select min(d.enqueued_at) from weir.dead d where d.queue = named.id)
         ) where q.id = named.id;
     end if;
+    delete from weir.repeat_keys k where k.key = any (array(
+        select k.key from weir.repeat_keys k where k.queue = named.id and k.seen_at < named.horizon - interval '1 day' limit 50000
+    ));
 end $$;
 
 -- Requeues or discards dead jobs, all of them if `ids` is null, and frees the groups that they block.
@@ -123,10 +123,15 @@ begin
         insert into weir.jobs (group_id, id, enqueued_at, payload)
         select t.group_id, t.id, t.enqueued_at, t.payload from taken t where requeue
     ), freed as (
-        update weir.groups g set blocked_by = null, due = clock_timestamp(), alone = true
-        from taken t where g.id = t.group_id and g.blocked_by = t.id
+        -- The horizon goes by head_at, and must stay behind a job that is back.
+        update weir.groups g
+        set head_at = least(g.head_at, t.oldest), alone = true,
+            blocked_by = case when g.blocked_by <> all (t.job_ids) then g.blocked_by end,
+            due = case when g.blocked_by = any (t.job_ids) then clock_timestamp() else g.due end
+        from (select group_id, min(enqueued_at) as oldest, array_agg(id) as job_ids from taken group by group_id) t
+        where g.id = t.group_id
     ), woken as (
-        insert into weir.arrivals select weir.id_of(queue_id, t.org), queue_id, t.enqueued_at, t.org, t.group_key from taken t
+        insert into weir.arrivals select weir.id_of(queue_id, t.org), t.group_id, queue_id, t.enqueued_at, t.org, t.group_key from taken t
     )
     select count(*) into resolved from taken;
     perform weir.account(org_ids, 0), weir.ring();

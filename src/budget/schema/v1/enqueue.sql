@@ -11,11 +11,13 @@ return case
     else weir.refuse(what || ' must have 1 to 512 bytes, and has ' || coalesce(octet_length(name), 0))
 end;
 
-create function weir.checked_payload(payload text) returns text language sql
+-- A payload nested too deeply for a claim to read would stop the queue.
+create function weir.checked_payload(payload jsonb, body text) returns text language sql
 return case
-    when octet_length(payload) <= 1048576 then payload
-    when payload is null then weir.refuse('payload is NULL: pass JSON, such as ''{}''')
-    else weir.refuse('payload has ' || octet_length(payload) || ' bytes, and the limit is 1 MiB')
+    when payload is null then weir.refuse('payload is NULL: pass JSON, such as {}')
+    when octet_length(body) > 1048576 then weir.refuse('payload has ' || octet_length(body) || ' bytes, and the limit is 1 MiB')
+    when octet_length(body) > 200 and payload @? 'strict $.**{101}' then weir.refuse('payload is nested more than 100 deep')
+    else body
 end;
 
 create function weir.repeat_key(queue int, org text, key text) returns uuid language sql
@@ -28,14 +30,16 @@ returns bigint language plpgsql as $$
 declare
     queue_id int := (weir.queue_named(queue)).id;
     body text := payload::text;
+    group_id uuid := weir.id_of(queue_id, org, group_key);
     job_id bigint;
 begin
     org := weir.checked_name('org', org);
     group_key := weir.checked_name('group_key', group_key);
     insert into weir.jobs as j (group_id, repeat_key, payload)
-    values (weir.id_of(queue_id, org, group_key), weir.repeat_key(queue_id, org, idempotency_key), weir.checked_payload(body))
+    values (group_id, weir.repeat_key(queue_id, org, idempotency_key), weir.checked_payload(payload, body))
     returning j.id into job_id;
-    insert into weir.arrivals (org_id, queue, org, group_key) values (weir.id_of(queue_id, org), queue_id, org, group_key);
+    insert into weir.arrivals (org_id, group_id, queue, org, group_key)
+    values (weir.id_of(queue_id, org), group_id, queue_id, org, group_key);
     perform weir.ring();
     return job_id;
 end $$;
@@ -51,12 +55,13 @@ begin
     if jobs <> any (array[coalesce(cardinality(orgs), 0), coalesce(cardinality(group_keys), 0), cardinality(idempotency_keys)]) then
         perform weir.refuse('the arrays must have the same length');
     end if;
-    insert into weir.arrivals (org_id, queue, org, group_key)
-    select weir.id_of(queue_id, named.org), queue_id, weir.checked_name('org', named.org), weir.checked_name('group_key', named.group_key)
+    insert into weir.arrivals (org_id, group_id, queue, org, group_key)
+    select weir.id_of(queue_id, named.org), weir.id_of(queue_id, named.org, named.group_key), queue_id,
+        weir.checked_name('org', named.org), weir.checked_name('group_key', named.group_key)
     from (select distinct * from unnest(orgs, group_keys) pair (org, group_key)) named;
     insert into weir.jobs (group_id, repeat_key, payload)
-    select weir.id_of(queue_id, job.org, job.group_key), weir.repeat_key(queue_id, job.org, job.key), weir.checked_payload(job.payload)
-    from unnest(orgs, group_keys, payloads::text[], idempotency_keys) job (org, group_key, payload, key);
+    select weir.id_of(queue_id, job.org, job.group_key), weir.repeat_key(queue_id, job.org, job.key), weir.checked_payload(job.payload, job.body)
+    from unnest(orgs, group_keys, payloads, payloads::text[], idempotency_keys) job (org, group_key, payload, body, key);
     perform weir.ring();
     return jobs;
 end $$;

@@ -79,7 +79,11 @@ begin
         if found then
             return;
         end if;
-        select j.* into job from weir.jobs j join weir.groups g on g.id = j.group_id where j.id = job_id and g.queue = queue_id;
+        select j.* into job from weir.jobs j
+        where j.id = job_id and j.group_id in (
+            select g.id from weir.groups g where g.queue = queue_id
+            union all select a.group_id from weir.arrivals a where a.queue = queue_id
+        );
         if not found then
             return next format('Job %s is not in the queue: it is done, was dropped as a repeat, or has not committed.', job_id);
             return;
@@ -91,6 +95,7 @@ begin
     if group_id is not null then
         select * into held from weir.groups g where g.id = group_id;
         return next format('Group %L ', coalesce(held.name, group_key)) || case
+            when held.id is null and exists (select from weir.jobs j where j.group_id = group_id) then 'is new, and claims are still taking new groups in.'
             when held.id is null then 'has no jobs.'
             when held.lease is not null then format('is running jobs %s under lease %s.', held.job_ids, held.lease)
             when held.blocked_by is not null then format('is blocked by job %s. See weir dead-letters list.', held.blocked_by)
@@ -113,3 +118,7 @@ begin
         else format('uses %s of its %s slots, and has no other group ready.', tenant.used, tenant.cap)
     end;
 end $$;
+
+create function weir.has_work(queue text) returns boolean language sql
+return exists (select from weir.arrivals a where a.queue = (weir.queue_named($1)).id)
+    or exists (select from weir.orgs o where o.queue = (weir.queue_named($1)).id and o.ready_at <= now());

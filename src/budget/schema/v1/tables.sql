@@ -80,12 +80,13 @@ create table weir.jobs (
 -- Says that a group has new jobs. It commits with them, and a claim turns it into the group's row.
 create table weir.arrivals (
     org_id uuid not null,
+    group_id uuid not null,
     queue int not null,
     enqueued_at timestamptz not null default clock_timestamp(),
     org text not null,
     group_key text not null
 );
-create index arrivals_by_org on weir.arrivals (queue, org_id);
+create index arrivals_by_org on weir.arrivals (queue, org_id, group_id);
 
 -- The job that first ran under each idempotency key.
 create table weir.repeat_keys (

@@ -1,0 +1,64 @@
+//! Finding out whether the admission policies are in force, by asking for what they must refuse.
+//!
+//! That they exist proves little: the API server takes a while to apply one, and lets requests pass if
+//! it cannot evaluate it.
+
+use std::time::Duration;
+
+use kube::{
+    Api,
+    api::{DynamicObject, Patch, PatchParams},
+};
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::observe::Subject;
+use crate::store::Backoff;
+
+/// Each policy refuses an object with this annotation, and quotes it.
+const TEST: &str = "weir.dev/admission-test";
+const RECHECK: Duration = Duration::from_secs(600);
+
+pub struct Admission {
+    /// Whether changes to targets are gated, and whether a FlagRollout's author is checked.
+    pub in_force: Option<[bool; 2]>,
+    due: Instant,
+    retries: Backoff,
+}
+
+impl Admission {
+    pub fn new() -> Self {
+        Self {
+            in_force: None,
+            due: Instant::now(),
+            retries: Backoff::new(Duration::from_millis(50), Duration::from_secs(10)),
+        }
+    }
+
+    /// Tests the policies with dry runs, if that is due. `subject` is a target that exists.
+    pub async fn check(
+        &mut self,
+        rollouts: &Api<DynamicObject>,
+        name: &str,
+        subject: Option<&Subject>,
+    ) {
+        let Some(subject) = subject.filter(|_| Instant::now() >= self.due) else { return };
+        let (order, author) = tokio::join!(
+            is_refused(&subject.workloads, &subject.target().name, name),
+            is_refused(rollouts, name, name)
+        );
+        self.in_force = Some([order, author]);
+        self.due =
+            Instant::now() + if order && author { RECHECK } else { self.retries.next_pause() };
+    }
+
+    pub fn next(&self) -> Option<Duration> {
+        self.in_force.and(self.due.checked_duration_since(Instant::now()))
+    }
+}
+
+async fn is_refused(api: &Api<DynamicObject>, name: &str, rollout: &str) -> bool {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {TEST: rollout}}}));
+    let answer = api.patch(name, &PatchParams::default().dry_run(), &patch).await;
+    matches!(answer, Err(kube::Error::Api(status)) if status.message.contains(TEST))
+}
