@@ -297,6 +297,9 @@ spec:
                     holdsVersion:
                       description: Whether targets must keep its minVersion, because it is permitted or may be on.
                       type: boolean
+                    isCleared:
+                      description: "Whether no pod can come up with it on: it was off after a finished rollout, and has stayed so."
+                      type: boolean
                     mayStartOff:
                       description: Whether such a target may be created with it off.
                       type: boolean
@@ -342,6 +345,7 @@ spec:
                       type: string
                   required:
                   - holdsVersion
+                  - isCleared
                   - mayStartOff
                   - mayStartOn
                   - mayTurnOff

@@ -6,6 +6,7 @@ pub mod cli;
 pub mod cohort;
 pub mod controller;
 pub mod flush;
+pub mod handoff;
 pub mod host;
 pub mod manifest;
 pub mod rollout;
@@ -17,6 +18,7 @@ pub static KINDS: &[&dyn worker::Kind] = &[
     &worker::KindOf::<cohort::CohortEngine>::KIND,
     &worker::KindOf::<flush::FlushEngine>::KIND,
     &worker::KindOf::<budget::BudgetEngine>::KIND,
+    &worker::KindOf::<handoff::HandoffEngine>::KIND,
 ];
 
 /// Every kind that users write.

@@ -8,6 +8,7 @@ mod support;
 mod budget;
 mod cohort;
 mod flush;
+mod handoff;
 mod measure;
 mod rollout;
 mod table;
@@ -24,6 +25,7 @@ async fn main() {
     cohort::run(&mut table).await;
     flush::run(&mut table).await;
     budget::run(&mut table).await;
+    handoff::run(&mut table).await;
     rollout::run(&mut table).await;
     table.finish();
 }

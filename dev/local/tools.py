@@ -39,7 +39,7 @@ GROUPS = {
     "redis": Group(("redis-server", "redis-cli"), conda=("redis-server==8.8.0",)),
     "postgres": Group(("postgres", "initdb", "pg_isready", "psql"), conda=("postgresql==18.6",)),
     "clickhouse": Group((), pip=("--no-deps", "chdb-core==26.12.0", "zstandard==0.25.0")),
-    "psycopg": Group((), pip=("psycopg[binary]==3.3.2",)),
+    "clients": Group((), pip=("psycopg[binary]==3.3.2", "redis==7.1.0")),
     "helm": Group(("helm",), conda=("kubernetes-helm==4.2.0",)),
     "s3": Group(("weed",), conda=("seaweedfs==4.18",)),
     "node": Group(

@@ -5,8 +5,17 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use serde_json::json;
 
+/// The CEL rule on most resources' names, and its message.
+pub const NAME_RULE: (&str, &str) = (
+    "size(self.metadata.name) <= 63",
+    "metadata.name becomes a label: write 63 characters at most",
+);
+
 /// Adds the shared category, printer columns and defaults to a derived definition.
-pub fn finish_crd(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+pub fn finish_crd(
+    mut crd: CustomResourceDefinition,
+    name_rule: (&str, &str),
+) -> CustomResourceDefinition {
     crd.spec.names.categories = Some(vec!["weir".into()]);
     for version in &mut crd.spec.versions {
         let own = version.additional_printer_columns.take().unwrap_or_default();
@@ -20,8 +29,8 @@ pub fn finish_crd(mut crd: CustomResourceDefinition) -> CustomResourceDefinition
             continue;
         };
         root.x_kubernetes_validations = Some(vec![ValidationRule {
-            rule: "size(self.metadata.name) <= 63".into(),
-            message: Some("metadata.name becomes a label: write 63 characters at most".into()),
+            rule: name_rule.0.into(),
+            message: Some(name_rule.1.into()),
             ..Default::default()
         }]);
         // kstatus takes a resource with no status for healthy. This lets `observedGeneration: -1` in.

@@ -242,6 +242,8 @@ pub struct FlagStatus {
     pub may_start_on: bool,
     /// Whether such a target may be created with it off.
     pub may_start_off: bool,
+    /// Whether no pod can come up with it on: it was off after a finished rollout, and has stayed so.
+    pub is_cleared: bool,
     /// Whether targets must keep its minVersion, because it is permitted or may be on.
     pub holds_version: bool,
 }

@@ -6,6 +6,7 @@ mod crd;
 mod duration;
 mod endpoint;
 pub mod flag_rollout;
+pub mod queue_handoff;
 mod reason;
 mod rules;
 pub mod sink_budget;
@@ -16,7 +17,7 @@ mod workers;
 
 use std::collections::BTreeSet;
 
-pub use crd::finish_crd;
+pub use crd::{NAME_RULE, finish_crd};
 pub use duration::Duration;
 pub use endpoint::{
     Endpoint, RedisEndpoint, RedisMode, SecretKeyRef, SecretRef, SentinelOptions, Tls,
@@ -49,9 +50,17 @@ pub trait Spec: DeserializeOwned + Send + Sync + 'static {
     /// The resource that holds this spec.
     type Resource: CustomResourceExt + Resource<DynamicType = ()>;
 
+    /// The CEL rule on the resource's name, and its message.
+    const NAME_RULE: (&str, &str) = NAME_RULE;
+
     /// The fields that all such kinds share.
     fn common(&self) -> &Common;
 
     /// The name of every Secret that the spec refers to.
     fn secret_names(&self) -> BTreeSet<String>;
+
+    /// The port on which workers take clients, if they do.
+    fn service_port(&self) -> Option<u16> {
+        None
+    }
 }

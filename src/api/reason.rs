@@ -181,6 +181,8 @@ reasons! {
         RolloutStuck,
         /// Something keeps undoing a flag that Weir has set.
         FlagConflict,
+        /// The gateway cannot listen on its port.
+        ListenFailed,
     }
 }
 

@@ -26,6 +26,9 @@ pub(super) struct Options {
     /// Serves /healthz, /readyz and /metrics on this address, such as 127.0.0.1:8080.
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
+    /// The address on which a QueueHandoff takes consumers. The default is 127.0.0.1.
+    #[arg(long, value_name = "IP")]
+    bind: Option<std::net::IpAddr>,
 }
 
 pub(super) async fn run(
@@ -34,7 +37,7 @@ pub(super) async fn run(
     shutdown: CancellationToken,
 ) -> anyhow::Result<ExitCode> {
     let manifests = options.files.load(&shutdown).await?;
-    let host = LocalHost { state_dir: options.state_dir, progress };
+    let host = LocalHost { state_dir: options.state_dir, bind: options.bind, progress };
     Health::serve(options.listen).await?.set_ready();
     if options.once {
         return once(&host, &manifests, &shutdown).await;

@@ -176,7 +176,7 @@ mod tests {
             spec: json!({"redis": {"url": "redis://127.0.0.1:1"}, "cohorts": []}),
         };
         feed.offer(Input { resource, secrets: Secrets::default() });
-        let host = Host { scratch: "unused".into(), files: None, progress: None };
+        let host = Host { scratch: "unused".into(), files: None, bind: None, progress: None };
         let (reports, mut seen) = watch::channel(Report::default());
         let shutdown = CancellationToken::new();
 

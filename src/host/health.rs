@@ -1,8 +1,7 @@
 //! The endpoints that the kubelet probes and Prometheus scrapes.
 
 use std::{
-    io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -16,9 +15,8 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
-use tokio::net::TcpListener;
 
-use crate::worker::metrics::exposition;
+use crate::worker::{bind, metrics::exposition};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -32,8 +30,7 @@ impl Health {
     pub async fn serve(address: Option<SocketAddr>) -> anyhow::Result<Self> {
         let health = Self::default();
         if let Some(address) = address {
-            let listener =
-                bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+            let listener = bind(address).with_context(|| format!("cannot listen on {address}"))?;
             let routes = Router::new()
                 .route("/healthz", get("ok\n"))
                 .route("/readyz", get(readiness))
@@ -47,16 +44,6 @@ impl Health {
     /// Makes `/readyz` succeed from now on.
     pub fn set_ready(&self) {
         self.0.store(true, Ordering::Relaxed);
-    }
-}
-
-/// `[::]` takes both families, whichever a cluster's pods have, but a kernel may have no IPv6.
-async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    match TcpListener::bind(address).await {
-        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
-            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
-        }
-        outcome => outcome,
     }
 }
 

@@ -89,7 +89,7 @@ impl Task {
             Ok(scratch) => scratch,
             Err(problem) => return self.show(|view| view.obstacle = Some(problem)),
         };
-        let host = Host { scratch: scratch.path(), files: None, progress: None };
+        let host = Host { scratch: scratch.path(), files: None, bind: None, progress: None };
         let feed = Feed::default();
         let reports = watch::Sender::new(Report::starting(resources.borrow().generation));
         let publish = async {

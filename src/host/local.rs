@@ -22,6 +22,8 @@ use crate::{
 pub struct LocalHost {
     /// Where scratch files are kept between runs, under `KIND/NAMESPACE/NAME`.
     pub state_dir: Option<PathBuf>,
+    /// The address on which gateways take clients. None is loopback.
+    pub bind: Option<std::net::IpAddr>,
     /// Where to draw progress bars.
     pub progress: Option<MultiProgress>,
 }
@@ -86,7 +88,12 @@ impl LocalHost {
             None => Scratch::temporary()?,
         };
         let files = Some(manifest.folder.clone());
-        let host = Host { scratch: scratch.path(), files, progress: self.progress.clone() };
+        let host = Host {
+            scratch: scratch.path(),
+            files,
+            bind: self.bind,
+            progress: self.progress.clone(),
+        };
         Ok((scratch, host))
     }
 }

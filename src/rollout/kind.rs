@@ -25,7 +25,7 @@ impl Kind for RolloutKind {
     }
 
     fn crd(&self) -> CustomResourceDefinition {
-        finish_crd(FlagRollout::crd())
+        finish_crd(FlagRollout::crd(), crate::api::NAME_RULE)
     }
 
     fn declared(&self, resource: &Resource) -> Result<Declared, Problem> {
@@ -33,6 +33,7 @@ impl Kind for RolloutKind {
         Ok(Declared {
             common: Common { suspend, ..Common::default() },
             secret_names: Default::default(),
+            service_port: None,
         })
     }
 

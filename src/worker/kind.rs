@@ -18,6 +18,8 @@ pub struct Declared {
     pub common: Common,
     /// The Secrets that the spec names.
     pub secret_names: BTreeSet<String>,
+    /// The port on which workers take clients, if they do.
+    pub service_port: Option<u16>,
 }
 
 /// A resource type and its engine. [`KindOf`] makes one from an [`Engine`].
@@ -75,12 +77,16 @@ impl<E: Engine> Kind for KindOf<E> {
     }
 
     fn crd(&self) -> CustomResourceDefinition {
-        finish_crd(<E::Spec as Spec>::Resource::crd())
+        finish_crd(<E::Spec as Spec>::Resource::crd(), E::Spec::NAME_RULE)
     }
 
     fn declared(&self, resource: &Resource) -> Result<Declared, Problem> {
         let spec: E::Spec = resource.decode()?;
-        Ok(Declared { common: spec.common().clone(), secret_names: spec.secret_names() })
+        Ok(Declared {
+            common: spec.common().clone(),
+            secret_names: spec.secret_names(),
+            service_port: spec.service_port(),
+        })
     }
 
     fn serve(

@@ -7,6 +7,7 @@ mod command;
 pub mod envelope;
 mod follow;
 mod kind;
+mod listen;
 pub mod metrics;
 mod order;
 mod report;
@@ -18,6 +19,7 @@ use std::path::PathBuf;
 pub use command::{Command, DeadLetterAction, DeadLetters, Request, Subject};
 pub use follow::follow;
 pub use kind::{Declared, Kind, KindOf};
+pub use listen::bind;
 pub use order::{Input, Order, Resource, ResourceId};
 pub use report::{Report, Safety, paced};
 pub use secrets::{Secret, Secrets};
@@ -33,6 +35,8 @@ pub struct Host {
     pub scratch: PathBuf,
     /// Where relative paths of local files start. Without it the host refuses local files.
     pub files: Option<PathBuf>,
+    /// The address on which to take clients. None is loopback.
+    pub bind: Option<std::net::IpAddr>,
     /// Where to draw progress bars, if a person is watching.
     pub progress: Option<indicatif::MultiProgress>,
 }

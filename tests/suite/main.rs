@@ -9,6 +9,7 @@ mod cohort;
 mod cohort_sources;
 mod demo;
 mod flush;
+mod handoff;
 mod harness;
 mod manifests;
 mod operator;

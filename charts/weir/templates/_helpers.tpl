@@ -21,5 +21,5 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 
 {{/* The kinds that users write. */}}
 {{- define "weir.kinds" -}}
-[bufferflushes, cohortsyncs, flagrollouts, sinkbudgets]
+[bufferflushes, cohortsyncs, flagrollouts, queuehandoffs, sinkbudgets]
 {{- end -}}

@@ -11,10 +11,10 @@ from pathlib import Path
 from local import ROOT, SetupError, control_plane, postgres, redis, tools
 from local.sandbox import Daemon, Sandbox, sandbox, succeeds
 from local.sandbox import run as run_command
-from local.showcase import buffer_flush, cohort_sync, flag_rollout, sink_budget
+from local.showcase import buffer_flush, cohort_sync, flag_rollout, queue_handoff, sink_budget
 from local.showcase.stage import Stage, heading, say
 
-KINDS = [cohort_sync, buffer_flush, sink_budget, flag_rollout]
+KINDS = [cohort_sync, buffer_flush, sink_budget, queue_handoff, flag_rollout]
 
 
 def run(binary: Path | None) -> None:
@@ -61,7 +61,10 @@ def _start_operator(stage: Stage, weir: Path) -> Daemon:
 
 def _apply_examples(stage: Stage) -> None:
     examples = (f"--filename={ROOT / 'examples'}", "--recursive=false")
-    say(stage.plane.kubectl("apply", *examples))
+    text = "---\n".join(path.read_text() for path in sorted(ROOT.glob("examples/*.yaml")))
+    for old, new in stage.replacements.items():
+        text = text.replace(old, new)
+    say(stage.plane.kubectl("apply", "-f", "-", stdin=text))
     ready = stage.plane.command("wait", *examples, "--for=condition=Ready", "--timeout=1s")
     stage.box.wait("the examples to be Ready", lambda: succeeds(ready))
     say("\n$ kubectl get weir\n" + stage.plane.kubectl("get", "weir"))

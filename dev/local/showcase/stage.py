@@ -1,7 +1,7 @@
 """What the kinds in the demo share."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from local.control_plane import ControlPlane
 from local.postgres import Postgres
@@ -15,6 +15,8 @@ class Stage:
     plane: ControlPlane
     redis: Redis
     postgres: Postgres
+    # Text of the examples, and what the demo applies in its place.
+    replacements: dict[str, str] = field(default_factory=dict)
 
     def secret(self, name: str, **entries: str) -> None:
         secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}}

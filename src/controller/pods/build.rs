@@ -108,3 +108,7 @@ pub(super) fn deployment(owner: &Owner, declared: &Declared, settings: &PodSetti
     }
     json!({"spec": spec})
 }
+
+pub(super) fn service(owner: &Owner, port: u16) -> Value {
+    json!({"spec": {"selector": owner.labels(), "ports": [{"name": "redis", "port": port, "targetPort": port}]}})
+}

@@ -5,7 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::ServiceAccount, rbac::v1 as rbac};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{Service, ServiceAccount},
+    rbac::v1 as rbac,
+};
 use kube::{
     Api, Client, ResourceExt,
     api::{DynamicObject, PostParams},
@@ -35,11 +39,13 @@ pub(super) enum Child {
     Role,
     Binding,
     Deployment,
+    /// Only for workers that take clients.
+    Service,
 }
 
 impl Child {
-    const ALL: [Self; 5] =
-        [Self::Report, Self::Account, Self::Role, Self::Binding, Self::Deployment];
+    const ALL: [Self; 6] =
+        [Self::Report, Self::Account, Self::Role, Self::Binding, Self::Deployment, Self::Service];
 
     fn resource(self) -> ApiResource {
         match self {
@@ -48,6 +54,15 @@ impl Child {
             Self::Role => ApiResource::erase::<rbac::Role>(&()),
             Self::Binding => ApiResource::erase::<rbac::RoleBinding>(&()),
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
+            Self::Service => ApiResource::erase::<Service>(&()),
+        }
+    }
+
+    fn name(self, owner: &Owner) -> String {
+        if self == Self::Service {
+            format!("{}-handoff", owner.id.name)
+        } else {
+            owner.child_name.clone()
         }
     }
 
@@ -84,7 +99,7 @@ impl Children {
 
     /// The owner's child as the cache has it.
     pub(super) fn cached(&self, child: Child, owner: &Owner) -> Option<Arc<DynamicObject>> {
-        let key = ObjectRef::new_with(&owner.child_name, child.resource());
+        let key = ObjectRef::new_with(&child.name(owner), child.resource());
         self.caches[&child].get(&key.within(&owner.id.namespace)).filter(|live| owner.owns(live))
     }
 
@@ -95,7 +110,7 @@ impl Children {
         owner: &Owner,
         content: Value,
     ) -> Result<(), Setback> {
-        let (resource, name) = (child.resource(), &owner.child_name);
+        let (resource, name) = (child.resource(), &child.name(owner));
         let api = Api::namespaced_with(self.client.clone(), &owner.id.namespace, &resource);
         let title = format!("{} {name}", resource.kind);
         let failed = |verb, error| refusal(&format!("{verb} {title}"), error);
@@ -105,7 +120,7 @@ impl Children {
             None => api.get_opt(name).await.map_err(|error| failed("read", error))?.map(Arc::new),
         };
 
-        let wanted = Wanted::new(&resource, owner, content);
+        let wanted = Wanted::new(&resource, name, owner, content);
         let key = (owner.uid.clone(), child);
         let params = PostParams { field_manager: Some("weir".into()), ..Default::default() };
         let right = match live {

@@ -14,11 +14,10 @@ pub(super) struct Wanted {
 }
 
 impl Wanted {
-    pub(super) fn new(resource: &ApiResource, owner: &Owner, content: Value) -> Self {
+    pub(super) fn new(resource: &ApiResource, name: &str, owner: &Owner, content: Value) -> Self {
         let digest = blake3::hash(content.to_string().as_bytes()).to_hex()[..16].to_owned();
-        let mut object = DynamicObject::new(&owner.child_name, resource)
-            .within(&owner.id.namespace)
-            .data(content);
+        let mut object =
+            DynamicObject::new(name, resource).within(&owner.id.namespace).data(content);
         object.metadata.labels = Some(owner.labels());
         object.metadata.owner_references = Some(vec![owner.reference()]);
         object.annotations_mut().insert(DIGEST_ANNOTATION.into(), digest.clone());

@@ -83,7 +83,9 @@ impl Pods {
             (Child::Binding, build::role_binding(&owner)),
             (Child::Deployment, build::deployment(&owner, declared, &self.settings)),
         ];
-        for (child, content) in wanted {
+        let service =
+            declared.service_port.map(|port| (Child::Service, build::service(&owner, port)));
+        for (child, content) in wanted.into_iter().chain(service) {
             self.children.ensure(child, &owner, content).await?;
         }
         self.forget_departed(&owner).await

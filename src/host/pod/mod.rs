@@ -56,7 +56,12 @@ pub struct PodHost {
 impl PodHost {
     /// Runs until `shutdown`, or until the resource is gone.
     pub async fn run(self, health: Health, shutdown: CancellationToken) {
-        let host = Host { scratch: self.scratch_dir.clone(), files: None, progress: None };
+        let host = Host {
+            scratch: self.scratch_dir.clone(),
+            files: None,
+            bind: Some(std::net::Ipv6Addr::UNSPECIFIED.into()),
+            progress: None,
+        };
         let (feed, stop) = (Feed::default(), shutdown.child_token());
         let reports = watch::Sender::new(Report::starting(0));
         let reporter = Reporter::new(&self, health);

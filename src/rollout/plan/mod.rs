@@ -72,6 +72,12 @@ pub fn plan(facts: &Facts) -> Plan {
         status.may_turn_on = flag.enabled && obstacle.is_none();
         status.may_turn_off =
             if flag.enabled { facts.keeps_on(index).is_none() } else { obstacle.is_none() };
+        status.is_cleared = !status.may_turn_on
+            && facts
+                .absent(Some(flag), false)
+                .or_else(|| facts.against(index, Off))
+                .or_else(|| facts.uncleared(flag))
+                .is_none();
         status.holds_version = status.may_turn_on || facts.may_be_on(index, least.as_ref());
         if flag.irreversible && status.holds_version {
             plan.floor = plan.floor.max(least);
@@ -181,8 +187,14 @@ impl Facts<'_> {
             (enabled
                 .or_else(|| self.absent(Some(dependant), strict))
                 .or_else(|| self.against(other, Off)))
-            .or_else(|| self.unsettled(Some(dependant)).or(recent).filter(|_| strict))
+            .or_else(|| self.uncleared(dependant).or(recent.filter(|_| strict)))
         })
+    }
+
+    /// A target that may still make a pod with `flag` on, from an older template. A rollout that began
+    /// after the flag was cleared does not count, so that a bad one can be taken back.
+    fn uncleared(&self, flag: &Flag) -> Option<String> {
+        self.unsettled(Some(flag)).filter(|_| !self.last(flag).is_some_and(|last| last.is_cleared))
     }
 
     /// The part of the flag's status that needs no decision.

@@ -63,6 +63,12 @@ impl Redis {
         self.master_of_slot(Slot::for_key(key)).await
     }
 
+    /// A connection of its own to the master that holds `key`, for a command that blocks.
+    pub async fn dedicated(&self, key: &[u8]) -> Result<Node, Problem> {
+        let (master, settings) = (self.master_of(key).await?, &self.0.settings);
+        Node::connect(settings, master.address(), &settings.login).await
+    }
+
     /// Every master.
     pub async fn masters(&self) -> Result<Vec<Arc<Node>>, Problem> {
         let layout = self.layout().await?;

@@ -24,7 +24,11 @@ impl<F: FnMut() -> Result<(), Problem> + Send + 'static> Sink for OnMember<F> {
 
 fn resolve(source: &Value, files: Option<PathBuf>) -> Result<Source, Problem> {
     let spec = serde_json::from_value(cohort("vip", source)).unwrap();
-    Source::resolve(&spec, &Secrets::default(), &Host { scratch: "".into(), files, progress: None })
+    Source::resolve(
+        &spec,
+        &Secrets::default(),
+        &Host { scratch: "".into(), files, bind: None, progress: None },
+    )
 }
 
 async fn open(source: Value) -> Download {

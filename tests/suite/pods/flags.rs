@@ -48,6 +48,8 @@ async fn slow_pod_pause_crash_loop_and_no_pods_each_hold_the_next_flag_and_are_n
     let node = Node::shared("flag-holds").await;
     let (observer, mut app) = (Observer::start(&node).await, workload("Deployment", "app", 1, &[]));
     app["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 600.into();
+    app["spec"]["template"]["spec"]["containers"][0]["command"] =
+        json!(["sh", "-c", "until [ -e /dev/shm/end ]; do sleep 0.2; done"]);
     deploy(&node, &app).await;
     node.run(&["rollout", "status", "deployment/app", "--timeout=60s"]).await;
     let slow = node.run(&["get", "pods", "--output=jsonpath={.items[0].metadata.name}"]).await;
@@ -71,7 +73,7 @@ async fn slow_pod_pause_crash_loop_and_no_pods_each_hold_the_next_flag_and_are_n
     )
     .await;
     node.run(&["scale", "deployment/app", "--replicas=0"]).await;
-    node.run(&["delete", "pods", "--all", "--grace-period=1"]).await;
+    node.attempt(&["exec", &slow, "--", "touch", "/dev/shm/end"], "").await;
     node.wait_for_flag(0, "Unknown", "Deployment app has no pods").await;
 
     node.run(&["scale", "deployment/app", "--replicas=2"]).await;

@@ -32,6 +32,7 @@ async fn probe_that_fails_or_disagrees_holds_the_next_flag() {
     fleet.roll("app").await;
     fleet.wait_for_variables("app", &["OTHER", "META", "CLEAN"]).await;
 
+    fleet.roll("app").await;
     rollout["spec"]["flags"] = json!([{"name": "hidden", "probeKey": "meta", "enabled": true}]);
     fleet.apply(&rollout.to_string()).await;
     fleet.wait_for_flag(0, "On", "").await;

@@ -140,7 +140,10 @@ impl Kubectl {
         let mut input = child.stdin.take().unwrap();
         // A program that exits without reading says why in its output.
         let feed = async move { drop(input.write_all(stdin.as_bytes()).await) };
-        let output = tokio::join!(feed, child.wait_with_output()).1.unwrap();
+        let output =
+            tokio::join!(feed, tokio::time::timeout(super::PATIENCE * 2, child.wait_with_output()))
+                .1;
+        let output = output.unwrap_or_else(|_| panic!("{program} {args:?} hangs")).unwrap();
         Finished {
             status: output.status,
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),

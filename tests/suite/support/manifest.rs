@@ -81,13 +81,14 @@ impl Manifest {
 pub struct Metrics(Port);
 
 impl Metrics {
-    /// Waits until the first series of `name` has `value`.
+    /// Waits until the series of `name` add up to `value`.
     pub async fn wait_for(&self, name: &str, value: i64) {
         super::eventually(&format!("{name} to be {value}"), async || {
             let answer = http_client().get(format!("http://127.0.0.1:{}/metrics", self.0.number()));
             let text = answer.send().await.map_err(|it| it.to_string())?.text().await.unwrap();
-            let line = text.lines().find(|line| line.starts_with(&format!("{name}{{")));
-            super::ensure(line.is_some_and(|line| line.ends_with(&format!(" {value}"))), &text)
+            let lines = text.lines().filter(|line| line.starts_with(&format!("{name}{{")));
+            let values = lines.map(|line| line.rsplit(' ').next().unwrap().parse::<i64>().unwrap());
+            super::ensure(values.reduce(|a, b| a + b) == Some(value), &text)
         })
         .await;
     }

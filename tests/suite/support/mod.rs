@@ -11,6 +11,7 @@ mod control_plane;
 mod eventually;
 mod exports;
 mod fleet;
+mod gateway;
 mod handler;
 mod http;
 mod indexes;
@@ -39,6 +40,7 @@ pub use self::{
     eventually::{PATIENCE, consistently, ensure, eventually, eventually_within},
     exports::{Export, Exports, Request},
     fleet::{Fleet, two_flags, workload},
+    gateway::{Consumer, Gateway},
     handler::{Handler, Posted, Reply},
     http::{HttpServer, http_client},
     indexes::{Indexes, lines, members},

@@ -1,0 +1,401 @@
+//! One queue's task. It serves the queue's waiters in order, and is the only one to touch it in Redis.
+//!
+//! It has connections of its own, so a shard that is stuck holds up no other queue.
+
+use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{Notify, mpsc, watch},
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use super::{
+    command::COUNT_LIMIT,
+    exchange::{Answer, Exchange, HoldId, Keys, PLACE_BITS, Take},
+    holds::{Done, Holds},
+    settings::Settings,
+    tally::Tally,
+    waiter::{Claim, Parcel, Waiter},
+};
+use crate::{
+    api::{Problem, Reason, Severity},
+    store::redis::Redis,
+};
+
+/// How long Redis may fail or be silent before waiters get an error.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// How often chores are done, and a watched list is looked at all the same.
+const TICK: Duration = Duration::from_millis(250);
+/// How often a queue that cannot be watched is looked at: a sorted set, or a list in a full Redis.
+const POLL: Duration = Duration::from_millis(20);
+const HOLD_LIMIT: usize = 200_000;
+/// How many waiters are taken for on the chance that elements have come.
+const HOPEFUL: usize = 64;
+const WRONG_TYPE: &str = "WRONGTYPE Operation against a key holding the wrong kind of value";
+
+pub enum Message {
+    /// Serves the waiter, or tells it that there is nothing. The first also puts it in line.
+    Check {
+        waiter: Arc<Waiter>,
+        is_first: bool,
+    },
+    Ack {
+        ids: Vec<HoldId>,
+        done: Option<Done>,
+    },
+    Return {
+        ids: Vec<HoldId>,
+        delivered: bool,
+        done: Option<Done>,
+    },
+    Extend {
+        id: HoldId,
+        done: Done,
+    },
+}
+
+/// A handle on a queue's task, which ends once the last is dropped and Redis has been told everything.
+#[derive(Clone)]
+pub struct Queue {
+    pub name: Arc<str>,
+    inbox: mpsc::UnboundedSender<Message>,
+}
+
+impl Queue {
+    /// A handle, and the task to run.
+    pub fn new(
+        name: &str,
+        redis: Redis,
+        settings: watch::Receiver<Arc<Settings>>,
+        tally: Arc<Tally>,
+    ) -> (Self, impl Future<Output = ()> + use<>) {
+        let (sender, inbox) = mpsc::unbounded_channel();
+        let (line, checks, holds, watcher, now) =
+            (VecDeque::new(), Vec::new(), Holds::default(), Arc::default(), Instant::now());
+        let task = Task {
+            name: name.into(),
+            keys: Keys::new(name).into(),
+            own: sender.downgrade(),
+            seen: ("none".into(), 0),
+            takes: 0,
+            was_contended: false,
+            failing_since: None,
+            chores_due: now,
+            renewal_due: now,
+            redis,
+            settings,
+            tally,
+            inbox,
+            line,
+            checks,
+            holds,
+            watcher,
+        };
+        (Self { name: task.name.clone(), inbox: sender }, task.run())
+    }
+
+    pub fn send(&self, message: Message) {
+        // The task goes first only when a stop has run out of time. Its holds then lapse.
+        let _ = self.inbox.send(message);
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        self.inbox.same_channel(&other.inbox)
+    }
+}
+
+struct Task {
+    name: Arc<str>,
+    keys: Arc<Keys>,
+    redis: Redis,
+    settings: watch::Receiver<Arc<Settings>>,
+    tally: Arc<Tally>,
+    inbox: mpsc::UnboundedReceiver<Message>,
+    own: mpsc::WeakUnboundedSender<Message>,
+    line: VecDeque<Arc<Waiter>>,
+    checks: Vec<(Arc<Waiter>, bool)>,
+    holds: Holds,
+    watcher: Arc<Watcher>,
+    /// The queue's type and length as last seen.
+    seen: (String, u64),
+    takes: u64,
+    /// Whether the last round knew of elements and could claim no waiter.
+    was_contended: bool,
+    failing_since: Option<Instant>,
+    chores_due: Instant,
+    renewal_due: Instant,
+}
+
+impl Task {
+    async fn run(mut self) {
+        let (watcher, redis, name) = (self.watcher.clone(), self.redis.clone(), self.name.clone());
+        let serve = async {
+            while self.wait().await {
+                self.round().await;
+            }
+        };
+        tokio::select! {
+            () = serve => {}
+            () = watcher.run(&redis, &name) => {}
+        }
+    }
+
+    /// Waits until a round is due. Returns false if there will be none.
+    async fn wait(&mut self) -> bool {
+        while self.line.pop_front_if(|waiter| waiter.is_over()).is_some() {}
+        let wants = |key_type: &str| {
+            self.line.iter().any(|it| it.end.key_type() == key_type && !it.is_over())
+        };
+        let pause = if self.failing_since.is_some() {
+            sleep(POLL * 5).await;
+            Duration::ZERO
+        } else if self.holds.has_news() {
+            Duration::ZERO
+        } else if self.seen.1 > 0 && wants(&self.seen.0) {
+            Duration::from_millis(self.was_contended.into())
+        } else if self.checks.iter().any(|(waiter, _)| !waiter.is_over()) {
+            Duration::from_millis(1)
+        } else if self.seen.1 == 0 && !self.line.is_empty() {
+            self.watcher.wanted.notify_one();
+            if self.line.front().is_some_and(|it| it.end.key_type() == "zset") {
+                POLL
+            } else {
+                TICK
+            }
+        } else {
+            TICK
+        };
+        if !pause.is_zero() {
+            let watcher = self.watcher.clone();
+            tokio::select! {
+                biased;
+                message = self.inbox.recv() => match message {
+                    Some(message) => self.accept(message),
+                    None => return false,
+                },
+                () = watcher.rang.notified() => {}
+                () = sleep_until(self.chores_due.min(Instant::now() + pause)) => {}
+            }
+        }
+        while let Ok(message) = self.inbox.try_recv() {
+            self.accept(message);
+        }
+        self.holds.has_news() || !self.inbox.is_closed()
+    }
+
+    fn accept(&mut self, message: Message) {
+        match message {
+            Message::Check { waiter, is_first } => {
+                self.line.extend(is_first.then(|| waiter.clone()));
+                self.checks.push((waiter, is_first));
+            }
+            Message::Ack { ids, mut done } => {
+                ids.into_iter().for_each(|id| self.holds.ack(id, done.take()))
+            }
+            Message::Return { ids, delivered, mut done } => {
+                ids.into_iter().for_each(|id| self.holds.give_back(id, delivered, done.take()))
+            }
+            Message::Extend { id, done } => {
+                self.holds.extend(id, self.settings.borrow().ack_timeout, done)
+            }
+        }
+    }
+
+    async fn round(&mut self) {
+        let (settings, asked) = (self.settings.borrow().clone(), Instant::now());
+        let is_chore = self.do_chores(&settings, asked);
+        let (mut exchange, is_caught_up) = self.holds.next();
+        let claimed =
+            if is_caught_up && self.failing_since.is_none() { self.claim() } else { Vec::new() };
+        (self.takes, self.was_contended) = (self.takes + 1, claimed.is_empty() && self.seen.1 > 0);
+        let count = claimed.iter().map(|waiter| waiter.count).sum();
+        exchange.take =
+            claimed.first().map(|first| Take { number: self.takes, end: first.end, count });
+        exchange.reap = is_chore && is_caught_up;
+        // An answer speaks only for the checks that came before the question.
+        let checks = self.checks.len();
+
+        let answer = self.ask(&exchange, &settings).await;
+        // What was taken longer ago than a lease may be with another consumer by now.
+        let answer = answer
+            .and_then(|it| if asked.elapsed() < settings.lease { Ok(it) } else { Err(silent()) });
+        self.tally.record(answer.as_ref());
+        match answer {
+            Ok(answer) => {
+                self.failing_since = None;
+                self.holds.confirm(&exchange, &answer.acked);
+                self.chores_due = if answer.reaped > 0 { asked } else { self.chores_due };
+                self.hand_out(answer, &claimed, &settings);
+                self.answer_checks(checks);
+            }
+            Err(problem) => {
+                self.holds.undo(&exchange);
+                claimed.iter().for_each(|waiter| waiter.unclaim());
+                let lasted = self.failing_since.get_or_insert(asked).elapsed();
+                self.holds.apologize(&reply_of(&problem));
+                if lasted >= PATIENCE || problem.reason.severity() == Severity::Blocked {
+                    self.fail_waiters(&reply_of(&problem));
+                }
+            }
+        }
+    }
+
+    fn do_chores(&mut self, settings: &Settings, now: Instant) -> bool {
+        if now < self.chores_due {
+            return false;
+        }
+        self.chores_due = now + TICK;
+        self.line.retain(|waiter| !waiter.is_over());
+        self.tally.waiters.set(self.line.len() as i64);
+        self.holds.give_back_overdue();
+        if now >= self.renewal_due {
+            self.renewal_due = now + settings.lease / 4;
+            self.holds.renew_all();
+        }
+        true
+    }
+
+    /// The first live waiters that want the same end. One that other queues could serve is claimed only
+    /// for an element that has been seen.
+    fn claim(&mut self) -> Vec<Arc<Waiter>> {
+        if self.holds.count() >= HOLD_LIMIT {
+            self.fail_waiters(&format!(
+                "ERR {HOLD_LIMIT} elements of this queue are unacknowledged"
+            ));
+        }
+        let (key_type, length) = (&self.seen.0, self.seen.1 as usize);
+        let (mut claimed, mut count) = (Vec::<Arc<Waiter>>::new(), 0);
+        for waiter in self
+            .line
+            .iter()
+            .filter(|it| !it.is_over() && (length == 0 || it.end.key_type() == key_type))
+        {
+            let is_worth_it = count < length || (waiter.is_single && claimed.len() < HOPEFUL);
+            if !is_worth_it
+                || count + waiter.count > COUNT_LIMIT
+                || claimed.first().is_some_and(|it| it.end != waiter.end)
+            {
+                break;
+            }
+            match waiter.claim() {
+                Claim::Won => claimed.push(waiter.clone()),
+                Claim::Contended => break,
+                Claim::Skip => continue,
+            }
+            count += waiter.count;
+        }
+        claimed
+    }
+
+    /// The call is never dropped, so that its own timeouts find a dead connection. Clients do not wait for those.
+    async fn ask(&mut self, exchange: &Exchange, settings: &Settings) -> Result<Answer, Problem> {
+        let (redis, keys) = (self.redis.clone(), self.keys.clone());
+        let mut call = pin!(exchange.run(&redis, &keys, settings));
+        if let Ok(answer) = timeout(PATIENCE, &mut call).await {
+            return answer;
+        }
+        self.tally.record(Err(&silent()));
+        loop {
+            self.fail_waiters(&reply_of(&silent()));
+            self.holds.apologize(&reply_of(&silent()));
+            tokio::select! {
+                answer = &mut call => return answer,
+                Some(message) = self.inbox.recv() => self.accept(message),
+            }
+        }
+    }
+
+    fn hand_out(&mut self, answer: Answer, claimed: &[Arc<Waiter>], settings: &Settings) {
+        self.seen = (answer.key_type, answer.length);
+        let mut taken = (self.takes << PLACE_BITS..)
+            .zip(answer.taken)
+            .inspect(|(id, _)| self.holds.add(*id, settings.ack_timeout))
+            .peekable();
+        let queue = self.own.upgrade().map(|inbox| Queue { name: self.name.clone(), inbox });
+        for waiter in claimed {
+            match queue.clone().filter(|_| taken.peek().is_some()) {
+                Some(queue) => waiter.end(|| {
+                    let (ids, elements) = taken.by_ref().take(waiter.count).unzip();
+                    Ok(Parcel { queue, ids, elements })
+                }),
+                None => waiter.unclaim(),
+            }
+        }
+        for (id, _) in taken.collect::<Vec<_>>() {
+            self.holds.give_back(id, false, None);
+        }
+    }
+
+    fn answer_checks(&mut self, mut covered: usize) {
+        let (key_type, length) = (self.seen.0.as_str(), self.seen.1);
+        let is_returning = self.holds.has_news();
+        self.checks.retain(|(waiter, is_first)| {
+            let is_covered = covered > 0;
+            covered = covered.saturating_sub(1);
+            let fits = [waiter.end.key_type(), "none"].contains(&key_type);
+            if waiter.is_over() || !is_covered || (fits && (length > 0 || is_returning)) {
+                return !waiter.is_over();
+            }
+            // Like Redis, it refuses a key of another type at the start, and after that waits on.
+            if *is_first && !fits {
+                waiter.end(|| Err(WRONG_TYPE.into()))
+            } else {
+                waiter.miss()
+            }
+            false
+        });
+    }
+
+    fn fail_waiters(&mut self, error: &str) {
+        self.checks.clear();
+        self.line.drain(..).for_each(|waiter| waiter.end(|| Err(error.into())));
+    }
+}
+
+fn silent() -> Problem {
+    Problem::new(
+        Reason::RedisUnreachable,
+        "Redis does not answer. Check that it runs, and that the network lets the worker through.",
+    )
+}
+
+fn reply_of(problem: &Problem) -> String {
+    format!("ERR {problem}")
+}
+
+/// Says when a list may have an element, with a command that removes none.
+#[derive(Default)]
+struct Watcher {
+    wanted: Notify,
+    rang: Notify,
+}
+
+impl Watcher {
+    async fn run(&self, redis: &Redis, key: &str) {
+        let mut connection = None;
+        let watch = redis::cmd("BLMOVE").arg(key).arg(key).arg(&["LEFT", "LEFT", "2"]).take();
+        loop {
+            self.wanted.notified().await;
+            if connection.is_none() {
+                connection = redis.dedicated(key.as_bytes()).await.ok();
+            }
+            let outcome = match &connection {
+                Some(node) => {
+                    node.query::<redis::Value>(&watch).await.err().map(|problem| problem.reason)
+                }
+                None => Some(Reason::RedisUnreachable),
+            };
+            match outcome {
+                None => {}
+                Some(Reason::RedisOutOfMemory | Reason::RedisForbidden | Reason::KeyConflict) => {
+                    sleep(POLL).await
+                }
+                Some(_) => {
+                    connection = None;
+                    sleep(TICK).await;
+                }
+            }
+            self.rang.notify_one();
+        }
+    }
+}
