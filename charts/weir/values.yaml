@@ -11,6 +11,26 @@ workers:
   # A whole image reference. Defaults to the operator's image.
   image: ""
 
+# The only namespaces to watch. The operator then gets a Role in each, and no ClusterRole.
+watchNamespaces: []
+
+monitoring:
+  # PodMonitors and a PrometheusRule, which need the Prometheus operator's CRDs.
+  podMonitors: false
+  alerts: false
+  # The labels that your Prometheus selects those by.
+  labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+
+networkPolicy:
+  # Lets nothing but scrapes reach the operator, and the workers in watchNamespaces and workerNamespaces.
+  enabled: false
+  workerNamespaces: []
+  metricsFrom:
+    - namespaceSelector:
+        matchLabels: {kubernetes.io/metadata.name: monitoring}
+
 crds:
   # Turn off if you apply `weir crds` yourself. Uninstalling never removes the CRDs.
   install: true
@@ -31,6 +51,8 @@ log:
   level: info
 
 # The rest applies to the operator's pod. Each resource configures its own workers.
+# One leads, and the others stand by.
+replicas: 2
 resources:
   requests: {cpu: 20m, memory: 64Mi}
   limits: {memory: 256Mi}

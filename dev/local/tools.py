@@ -41,6 +41,7 @@ GROUPS = {
     "clickhouse": Group((), pip=("--no-deps", "chdb-core==26.12.0", "zstandard==0.25.0")),
     "clients": Group((), pip=("psycopg[binary]==3.3.2", "redis==7.1.0")),
     "helm": Group(("helm",), conda=("kubernetes-helm==4.2.0",)),
+    "prometheus": Group(("prometheus",), conda=("prometheus==2.34.0",)),
     "s3": Group(("weed",), conda=("seaweedfs==4.18",)),
     "node": Group(
         ("kubelet", "kube-proxy", "coredns"),

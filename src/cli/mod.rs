@@ -5,6 +5,7 @@ mod crds;
 mod dead_letters;
 mod logs;
 mod operator;
+mod requests;
 mod run;
 mod signals;
 mod status;
@@ -15,7 +16,8 @@ mod worker;
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use requests::Request;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -56,6 +58,14 @@ enum Command {
     Check(check::Options),
     /// Shows every resource, or why one is not Ready.
     Status(status::Options),
+    /// Stops a resource's work, and waits until it has stopped.
+    Suspend(requests::Named),
+    /// Starts it again, and waits until it is Ready.
+    Resume(requests::Named),
+    /// Asks for work now, and waits until that has been taken up.
+    Sync(requests::Named),
+    /// Releases a held version or batch, and waits until it has gone.
+    Approve(requests::Approval),
     /// Compares a CohortSync's indexes with what was published, to find others' writes.
     Verify(verify::Options),
     /// Lists, exports, requeues or discards what could not be delivered.
@@ -65,6 +75,8 @@ enum Command {
     HandBack(target::Target),
     /// Prints the CustomResourceDefinitions.
     Crds(crds::Options),
+    /// Prints a shell's completions.
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the command that the process was started with.
@@ -94,6 +106,15 @@ fn start(Cli { command, cluster, log_format }: Cli) -> anyhow::Result<ExitCode> 
             target.run(crate::worker::Command::HandBack {}, &cluster, shutdown).await
         }
         Command::Crds(options) => crds::run(options),
+        Command::Suspend(named) => named.ask(Request::Suspend, &cluster, &shutdown).await,
+        Command::Resume(named) => named.ask(Request::Resume, &cluster, &shutdown).await,
+        Command::Sync(named) => named.ask(Request::sync(), &cluster, &shutdown).await,
+        Command::Approve(it) => it.named.ask(Request::Approve(it.what), &cluster, &shutdown).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "weir", &mut script);
+            say(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+        }
     }));
     runtime.shutdown_timeout(THREAD_GRACE);
     outcome
@@ -151,7 +172,7 @@ struct Cluster {
 }
 
 impl Cluster {
-    async fn connect(&self) -> anyhow::Result<kube::Client> {
+    async fn config(&self) -> anyhow::Result<kube::Config> {
         let options =
             kube::config::KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         // The client's error repeats each of its causes, so the chain is left out.
@@ -159,11 +180,13 @@ impl Cluster {
             Some(_) => kube::Config::from_kubeconfig(&options).await.map_err(|it| it.to_string()),
             None => kube::Config::infer().await.map_err(|it| it.to_string()),
         };
-        let client =
-            config.and_then(|config| kube::Client::try_from(config).map_err(|it| it.to_string()));
-        client.map_err(|error| {
+        config.map_err(|error| {
             anyhow::anyhow!("cannot find a cluster: set KUBECONFIG, or run in a pod ({error})")
         })
+    }
+
+    async fn connect(&self) -> anyhow::Result<kube::Client> {
+        self.config().await?.try_into().map_err(api_failure)
     }
 }
 

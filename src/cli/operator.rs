@@ -1,15 +1,17 @@
 //! `weir operator`: runs the controllers.
 
-use std::{net::SocketAddr, process::ExitCode};
+use std::{collections::BTreeSet, net::SocketAddr, process::ExitCode};
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
+use futures::future::join_all;
+use kube::Client;
 use tokio_util::sync::CancellationToken;
 
 use super::logs;
 use crate::{
     KINDS,
-    controller::{self, Mode, PodSettings},
+    controller::{self, Election, Mode, PodSettings},
     host::Health,
 };
 
@@ -27,6 +29,12 @@ pub(super) struct Options {
     /// A Secret to pull that image with, in each resource's namespace. It may be repeated.
     #[arg(long, value_name = "NAME")]
     worker_image_pull_secret: Vec<String>,
+    /// Watches only this namespace. It may be repeated.
+    #[arg(short, long = "namespace", value_name = "NAMESPACE")]
+    namespaces: Vec<String>,
+    /// Takes turns with other replicas, by the Lease of this name in the operator's own namespace.
+    #[arg(long, value_name = "LEASE")]
+    leader_election: Option<String>,
     /// Serves /healthz, /readyz and /metrics on this address, such as 0.0.0.0:8080.
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
@@ -57,8 +65,41 @@ pub(super) async fn run(
             log_format: log_format.name(),
         }),
     };
-    let client = cluster.connect().await?;
-    let health = Health::serve(options.listen).await?;
-    controller::run(client, KINDS, mode, health, shutdown).await;
+    let (config, health) = (cluster.config().await?, Health::serve(options.listen).await?);
+    let mut scopes: Vec<_> =
+        options.namespaces.into_iter().collect::<BTreeSet<_>>().into_iter().map(Some).collect();
+    scopes.resize(scopes.len().max(1), None);
+    let control = |client: &Client, stop: &CancellationToken| {
+        let run = |scope| {
+            controller::run(
+                client.clone(),
+                scope,
+                KINDS,
+                mode.clone(),
+                health.clone(),
+                stop.clone(),
+            )
+        };
+        join_all(scopes.iter().cloned().map(run).collect::<Vec<_>>())
+    };
+    let Some(lease) = options.leader_election else {
+        control(&config.try_into()?, &shutdown).await;
+        return Ok(ExitCode::SUCCESS);
+    };
+
+    let (mut election, client) = Election::new(config, &lease)?;
+    // A standby must count as ready, or no rolling update could end.
+    health.set_ready();
+    while shutdown.run_until_cancelled(election.win()).await.is_some() {
+        tracing::info!("this replica leads");
+        let term = shutdown.child_token();
+        let keep = async {
+            term.run_until_cancelled(election.keep()).await;
+            term.cancel();
+        };
+        tokio::join!(control(&client, &term), keep);
+        tracing::info!("this replica no longer leads");
+    }
+    election.resign().await;
     Ok(ExitCode::SUCCESS)
 }

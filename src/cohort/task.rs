@@ -13,7 +13,22 @@ use super::{
     job::{Job, Turn},
     refresh::{Action, Outcome},
 };
-use crate::{api::Problem, store::Backoff};
+use crate::{
+    api::Problem,
+    store::Backoff,
+    worker::{
+        ResourceId,
+        metrics::{Gauge, Metric},
+    },
+};
+
+static MEMBERS: Metric<Gauge> = Metric::new("cohort_members", "Members in the cohort's set");
+static SYNCED: Metric<Gauge> = Metric::new(
+    "cohort_synced_timestamp_seconds",
+    "When this worker last found the cohort equal to its source, or else when it began on it",
+);
+static INTERVAL: Metric<Gauge> =
+    Metric::new("cohort_interval_seconds", "How often the cohort is refreshed");
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
@@ -60,8 +75,14 @@ pub async fn repeat(
     let tell = |event| drop(news.send(News { job: job.clone(), event }));
     let mut retries = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
     let mut troubled = false;
+    let (namespace, name) = context.setup.owner.split_once('/').unwrap_or_default();
+    let id = ResourceId { namespace: namespace.into(), name: name.into() };
+    let series = |metric: &Metric<Gauge>| metric.labelled(&id, [("cohort", &*job.cohort.id)]);
+    let (synced, interval, mut members) = (series(&SYNCED), series(&INTERVAL), None);
+    synced.set(jiff::Timestamp::now().as_second());
     loop {
         let seen = cues.borrow_and_update().clone();
+        interval.set(seen.interval.as_secs() as i64);
         let started = Instant::now();
         let turn = Turn {
             approved: &seen.approved,
@@ -79,6 +100,12 @@ pub async fn repeat(
             retries.reset();
         }
         let held = matches!(outcome, Ok(Outcome { action: Action::Held(_), .. }));
+        if let Ok(outcome) = &outcome {
+            members.get_or_insert_with(|| series(&MEMBERS)).set(outcome.members as i64);
+            if !held {
+                synced.set(jiff::Timestamp::now().as_second());
+            }
+        }
         tell(Event::Ended(outcome, seen.sync.clone()));
         if job.goal.is_none() && retry.is_none() {
             return;

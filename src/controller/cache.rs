@@ -4,7 +4,7 @@ use std::{fmt::Debug, hash::Hash, pin::pin};
 
 use futures::{StreamExt, channel::mpsc};
 use kube::{
-    Api, Resource,
+    Api, Client, Resource,
     api::DynamicObject,
     core::ApiResource,
     runtime::{
@@ -27,30 +27,52 @@ pub(crate) enum Change<'a, K> {
     Relisted,
 }
 
-#[derive(Default)]
+/// A list is decoded a page at a time, and that sets the operator's peak memory.
+const PAGE: u32 = 50;
+
+/// The watches of one namespace, or of all.
 pub(crate) struct Watches {
+    client: Client,
+    namespace: Option<String>,
     tasks: JoinSet<()>,
     filled: Vec<CancellationToken>,
 }
 
 impl Watches {
-    /// Keeps `cache` current, and calls `on_change` after each change to it.
+    pub(super) fn new(client: &Client, namespace: Option<String>) -> Self {
+        Self { client: client.clone(), namespace, tasks: JoinSet::new(), filled: Vec::new() }
+    }
+
+    /// Keeps `cache` current with what `slim` leaves of each object, and calls `on_change` after each change.
     pub(crate) fn start<K>(
         &mut self,
-        api: Api<K>,
+        kind: &K::DynamicType,
         config: watcher::Config,
-        plural: &str,
+        slim: fn(&mut K),
         mut cache: Writer<K>,
         on_change: impl Fn(Change<K>) + Send + 'static,
     ) where
-        K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+        K: Resource<Scope = kube::core::DynamicResourceScope>
+            + Clone
+            + Debug
+            + DeserializeOwned
+            + Send
+            + Sync
+            + 'static,
         K::DynamicType: Clone + Eq + Hash + Send + Sync,
     {
-        let (plural, filled) = (plural.to_owned(), CancellationToken::new());
+        let api: Api<K> = match &self.namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, kind),
+            None => Api::all_with(self.client.clone(), kind),
+        };
+        let (plural, filled) = (K::plural(kind).into_owned(), CancellationToken::new());
         self.filled.push(filled.clone());
         self.tasks.spawn(async move {
-            let events = watcher::watcher(api, config).default_backoff();
-            let mut events = pin!(events.modify(|object| object.meta_mut().managed_fields = None));
+            let events = watcher::watcher(api, config.page_size(PAGE)).default_backoff();
+            let mut events = pin!(events.modify(|object| {
+                object.meta_mut().managed_fields = None;
+                slim(object);
+            }));
             while let Some(event) = events.next().await {
                 let Ok(event) = event.inspect_err(|error| log_failure(&plural, error)) else {
                     continue;

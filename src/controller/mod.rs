@@ -4,18 +4,21 @@
 //! what they report, and writes the verdict to status.
 
 pub(crate) mod cache;
+mod election;
 pub(crate) mod events;
 pub(crate) mod fleet;
 mod in_process;
 pub(crate) mod judge;
+pub(crate) mod metrics;
 mod pods;
 mod reconcile;
 
 use std::{sync::Arc, time::Duration};
 
+pub use election::Election;
 use futures::{StreamExt, future::join_all, stream};
 use kube::{
-    Api, Client,
+    Client,
     runtime::{Controller, controller, watcher},
 };
 pub use pods::PodSettings;
@@ -46,15 +49,17 @@ pub enum Mode {
     InProcess,
 }
 
-/// Runs the controllers of `kinds` until `shutdown`. It is ready once every cache is filled.
+/// Runs the controllers of `kinds` in `namespace`, or in all, until `shutdown`. It is ready once every
+/// cache is filled.
 pub async fn run(
     client: Client,
+    namespace: Option<String>,
     kinds: &[&'static dyn Kind],
     mode: Mode,
     health: Health,
     shutdown: CancellationToken,
 ) {
-    let mut watches = Watches::default();
+    let mut watches = Watches::new(&client, namespace);
     let (drivers, requests): (Vec<_>, Vec<_>) =
         kinds.iter().map(|kind| assemble(&client, *kind, &mode, &mut watches)).unzip();
     let begin = CancellationToken::new();
@@ -91,8 +96,12 @@ fn assemble(
     };
     let driver = Arc::new(Driver::new(client.clone(), kind, queue.resources(), fleet));
 
-    let (api, follower) = (Api::all_with(client.clone(), &resource), driver.clone());
-    watches.start(api, watcher::Config::default(), &resource.plural, writer, move |change| {
+    let follower = driver.clone();
+    // `kubectl apply` keeps a second copy of the spec in an annotation. A write of status ignores annotations.
+    let slim = |object: &mut kube::api::DynamicObject| {
+        kube::ResourceExt::annotations_mut(object).retain(|name, _| name.starts_with("weir.dev/"))
+    };
+    watches.start(&resource, watcher::Config::default(), slim, writer, move |change| {
         follower.follow(&change);
         match change {
             Change::Applied(object) => queue.push(&id_of(object)),

@@ -9,7 +9,10 @@ use jiff::Timestamp;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DynamicObject, PostParams},
-    runtime::{controller::Action, reflector::Store},
+    runtime::{
+        controller::Action,
+        reflector::{ObjectRef, Store},
+    },
 };
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -19,6 +22,7 @@ use super::{
     events,
     fleet::{Fleet, Setback},
     judge::{Verdict, judge},
+    metrics::Conditions,
 };
 use crate::{
     api::{Problem, Reason, Status},
@@ -39,6 +43,7 @@ pub(super) struct Driver {
     client: Client,
     /// By uid, for the resources whose last reconcile had a setback.
     retries: Mutex<HashMap<String, Backoff>>,
+    conditions: Mutex<HashMap<String, Conditions>>,
 }
 
 impl Driver {
@@ -48,7 +53,14 @@ impl Driver {
         resources: Store<DynamicObject>,
         fleet: Fleet,
     ) -> Self {
-        Self { kind, resources, fleet, client, retries: Mutex::default() }
+        Self {
+            kind,
+            resources,
+            fleet,
+            client,
+            retries: Mutex::default(),
+            conditions: Mutex::default(),
+        }
     }
 
     pub(super) async fn reconcile(&self, object: &DynamicObject) -> Action {
@@ -68,6 +80,7 @@ impl Driver {
         let previous = Status::deserialize(&object.data["status"]).unwrap_or_default();
         let verdict = judge(resource.generation, &observed, &previous, Timestamp::now());
 
+        self.show(object, &verdict.status);
         let written = in_time(self.write_status(object, &verdict)).await;
         match &written {
             Ok(()) => self.announce(object, &previous, &verdict.status).await,
@@ -90,6 +103,20 @@ impl Driver {
         let uids: HashSet<_> = self.resources.state().iter().filter_map(|it| it.uid()).collect();
         self.fleet.retain(&uids);
         self.retries.lock().retain(|uid, _| uids.contains(uid));
+        self.conditions.lock().retain(|uid, _| uids.contains(uid));
+    }
+
+    fn show(&self, object: &DynamicObject, status: &Status) {
+        let (kind, mut all) = (self.kind.api_resource(), self.conditions.lock());
+        // A resource that went during its reconcile must not leave series behind.
+        let cached = self.resources.get(&ObjectRef::from_obj_with(object, kind.clone()));
+        if let Some(uid) =
+            cached.and_then(|it| it.uid()).filter(|uid| object.metadata.uid.as_ref() == Some(uid))
+        {
+            all.entry(uid)
+                .or_insert_with(|| Conditions::new(&kind.kind, &id_of(object)))
+                .show(status);
+        }
     }
 
     async fn write_status(&self, object: &DynamicObject, verdict: &Verdict) -> Result<(), Setback> {

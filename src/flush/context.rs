@@ -32,6 +32,8 @@ pub struct Setup {
     pub predecessor: Option<String>,
     /// What a person has said of batches whose outcome is unknown.
     pub approvals: Vec<String>,
+    /// The value of `weir.dev/sync`. A new one ends any pause after a failure.
+    sync: Option<String>,
     /// The list, and Weir's keys beside it.
     pub keys: Keys,
     /// `spec.batch`.
@@ -56,6 +58,7 @@ impl Setup {
             sink: SinkSettings::resolve(spec, &order.secrets)?,
             owner: order.id.to_string(),
             predecessor: order.annotation(annotation::TAKE_OVER).map(str::to_owned),
+            sync: order.annotation(annotation::SYNC).map(str::to_owned),
             approvals: order.approvals(),
             keys: Keys::new(&spec.list_key, spec.legacy_lock_key.clone()),
             batch: spec.batch,

@@ -82,6 +82,7 @@ pub async fn serve(
         stranger: Some(stranger),
     };
     let Closed(cause) = client.converse().await;
+    client.honour_last_acks().await;
     let Client { wire, mut reply, hand, .. } = client;
     drop(hand);
     if let Some(cause) = cause {
@@ -115,6 +116,22 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Client<'_, S> {
                 return closed;
             }
         }
+    }
+
+    /// A client may send its last `ACK`s and close without waiting for the replies.
+    async fn honour_last_acks(&mut self) {
+        let said = self.reply.bytes.len();
+        while !self.hand.0.is_empty()
+            && let Ok(Some((words, _))) = self.wire.buffered()
+        {
+            let words: Vec<&[u8]> = words.iter().map(|word| &word[..]).collect();
+            if let Ok(Command::Settle { verdict: Verdict::Ack, key, element }) =
+                command::parse(&words)
+            {
+                let _ = self.settle(Verdict::Ack, key, element).await;
+            }
+        }
+        self.reply.bytes.truncate(said);
     }
 
     /// Writes the reply, and returns what that delivers.
@@ -204,7 +221,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Client<'_, S> {
             Ok(queues) => queues,
             Err(error) => return Ok(Err(error)),
         };
-        let ticket = Waiter::ticket(pop.end, pop.count.unwrap_or(1), queues.len() == 1);
+        let ticket = Waiter::ticket(
+            pop.end,
+            pop.count.unwrap_or(1).min(HOLD_LIMIT - self.hand.0.len()),
+            queues.len() == 1,
+        );
         let outcome = tokio::select! {
             biased;
             closed = self.wire.closed() => return Err(closed),

@@ -3,7 +3,7 @@
 local queue, record, holds, deadlines, counts, dead = unpack(KEYS)
 local owner, predecessor, lease, max_deliveries = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
 local take, side, wanted, void, reap = ARGV[5], ARGV[6], tonumber(ARGV[7]), ARGV[8], ARGV[9] == '1'
-local at = 10
+local session, at = ARGV[10], 11
 local function next_list()
   local length = tonumber(ARGV[at])
   at = at + length + 1
@@ -13,9 +13,9 @@ local acks, returns, renewals = next_list(), next_list(), next_list()
 
 local found = redis.call('HMGET', record, 'owner', 'format')
 if found[2] and found[2] ~= '1' then
-  return {'format', '', 0, 0, 0, 0, 0, {}, {}}
+  return {'format', '', 0, 0, 0, 0, 0, {}, {}, {}}
 elseif found[1] and found[1] ~= owner and found[1] ~= predecessor then
-  return {'owner', found[1], 0, 0, 0, 0, 0, {}, {}}
+  return {'owner', found[1], 0, 0, 0, 0, 0, {}, {}, {}}
 elseif found[1] ~= owner then
   redis.call('HSET', record, 'owner', owner, 'format', 1)
 end
@@ -83,8 +83,11 @@ end
 if #acks > 0 then
   redis.call('ZREM', deadlines, unpack(acks))
 end
-for _, id in ipairs(renewals) do
-  redis.call('ZADD', deadlines, 'XX', deadline, id)
+local lost = {}
+for i, id in ipairs(renewals) do
+  if redis.call('ZADD', deadlines, 'XX', 'CH', deadline, id) == 0 and not redis.call('ZSCORE', deadlines, id) then
+    lost[#lost + 1] = i - 1
+  end
 end
 -- A take whose answer was lost may still be on its way. This mark stops it for ten minutes.
 if void ~= '' then
@@ -96,7 +99,12 @@ for i = 1, #returns, 2 do
 end
 local lapsed = reap and redis.call('ZRANGE', deadlines, string.format('%d', now), '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 500) or {}
 for _, id in ipairs(lapsed) do
-  give_back(id, 1)
+  -- The caller is plainly alive: its own holds lapsed only because Redis stood still.
+  if string.sub(id, 1, #session) == session and redis.call('HGET', holds, id) then
+    redis.call('ZADD', deadlines, deadline, id)
+  else
+    give_back(id, 1)
+  end
 end
 
 local type, taken, redelivered, bytes = redis.call('TYPE', queue).ok, {}, 0, 0
@@ -107,8 +115,9 @@ if wanted > 0 and type == TYPES[side] and not redis.call('ZSCORE', deadlines, ta
   redis.call('HGET', holds, take)
   local counted, stride = redis.call('EXISTS', counts) == 1, type == 'list' and 1 or 2
   local pop = ({Left = 'LPOP', Right = 'RPOP', Min = 'ZPOPMIN', Max = 'ZPOPMAX'})[side]
+  local step, largest = 1, 1
   while #taken < 2 * wanted and bytes < 4194304 do
-    local popped, fields, members = redis.call(pop, queue, math.min(16, wanted - #taken / 2)) or {}, {}, {}
+    local popped, fields, members = redis.call(pop, queue, math.min(step, wanted - #taken / 2)) or {}, {}, {}
     if #popped == 0 then
       break
     end
@@ -118,10 +127,11 @@ if wanted > 0 and type == TYPES[side] and not redis.call('ZSCORE', deadlines, ta
       fields[#fields + 1], fields[#fields + 2] = id, side .. ' ' .. deliveries .. ' ' .. score .. ' ' .. element
       members[#members + 1], members[#members + 2] = deadline, id
       taken[#taken + 1], taken[#taken + 2] = element, score
-      redelivered, bytes = redelivered + math.min(deliveries, 1), bytes + #element
+      redelivered, bytes, largest = redelivered + math.min(deliveries, 1), bytes + #element, math.max(largest, #element)
     end
     redis.call('HSET', holds, unpack(fields))
     redis.call('ZADD', deadlines, unpack(members))
+    step = math.min(32, math.ceil((4194304 - bytes) / largest))
   end
 end
 
@@ -130,4 +140,4 @@ local length = (type == 'list' and redis.call('LLEN', queue)) or (type == 'zset'
 if reap and length == 0 then
   redis.call('UNLINK', counts)
 end
-return {'ok', type, length, redis.call('HLEN', holds), redis.call('XLEN', dead), #lapsed, redelivered, acked, taken}
+return {'ok', type, length, redis.call('HLEN', holds), redis.call('XLEN', dead), #lapsed, redelivered, acked, lost, taken}

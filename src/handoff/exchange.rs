@@ -81,6 +81,8 @@ pub struct Answer {
     pub redelivered: u64,
     /// For each acknowledgement, whether its hold was still there.
     pub acked: Vec<bool>,
+    /// The indexes of the renewals whose holds are gone.
+    pub lost: Vec<usize>,
     pub taken: Vec<Element>,
 }
 
@@ -104,12 +106,17 @@ impl Exchange {
                 settings.max_deliveries,
             ),
             take.unwrap_or_default(),
-            (self.void.map(|number| keys.take(number)).unwrap_or_default(), self.reap),
+            (
+                self.void.map(|number| keys.take(number)).unwrap_or_default(),
+                self.reap,
+                &keys.session,
+            ),
             (holds(&self.acks), 2 * returns.len(), returns, holds(&self.renewals)),
         );
-        let (verdict, key_type, length, held, dead, reaped, redelivered, acked, taken): (
+        let (verdict, key_type, length, held, dead, reaped, redelivered, acked, lost, taken): (
             String,
             String,
+            _,
             _,
             _,
             _,
@@ -120,7 +127,9 @@ impl Exchange {
         ) = EXCHANGE.run(redis, &keys.all.each_ref().map(|key| key.as_bytes()), args).await?;
         let queue = keys.queue();
         match verdict.as_str() {
-            "ok" => Ok(Answer { key_type, length, held, dead, reaped, redelivered, acked, taken }),
+            "ok" => {
+                Ok(Answer { key_type, length, held, dead, reaped, redelivered, acked, lost, taken })
+            }
             "owner" => Err(Problem::new(
                 Reason::OwnedElsewhere,
                 format!(

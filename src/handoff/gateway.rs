@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     client::{self, LOGIN_TIME},
-    queue::Queue,
+    queue::{Message, Queue},
     settings::{Base, Settings},
     tally::Tally,
     wire::SHARED_BYTES,
@@ -189,7 +189,11 @@ impl Gateway {
         tasks: &mut JoinSet<()>,
     ) -> Result<(), Problem> {
         let mut queues = self.queues.write();
-        queues.retain(|_, (queue, _)| order.spec.queues.iter().any(|name| **name == *queue.name));
+        for (_, (queue, _)) in queues
+            .extract_if(|_, (queue, _)| order.spec.queues.iter().all(|name| **name != *queue.name))
+        {
+            queue.send(Message::Retire);
+        }
         for name in &order.spec.queues {
             queues.entry(name.clone().into()).or_insert_with(|| {
                 let tally = Arc::new(Tally::new(&order.id, name));

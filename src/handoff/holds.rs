@@ -7,7 +7,7 @@ use std::{
 
 use tokio::{sync::oneshot, time::Instant};
 
-use super::exchange::{Exchange, HoldId, PLACE_BITS};
+use super::exchange::{Answer, Exchange, HoldId, PLACE_BITS};
 
 /// The most of each kind of change in one script.
 const STEP: usize = 1000;
@@ -99,12 +99,15 @@ impl Holds {
         (exchange, self.acks.len().max(self.returns.len()).max(self.renewals.len()) <= STEP)
     }
 
-    pub fn confirm(&mut self, sent: &Exchange, acked: &[bool]) {
-        for ((_, done), was_held) in self.acks.drain(..sent.acks.len()).zip(acked) {
+    pub fn confirm(&mut self, sent: &Exchange, answer: &Answer) {
+        for ((_, done), was_held) in self.acks.drain(..sent.acks.len()).zip(&answer.acked) {
             tell(done, was_held.then_some(()).ok_or(EXPIRED));
         }
         for (_, done) in sent.returns.iter().filter_map(|(id, _)| self.returns.remove(id)) {
             tell(done, Ok(()));
+        }
+        for index in &answer.lost {
+            self.live.remove(&sent.renewals[*index]);
         }
         self.renewals.drain(..sent.renewals.len());
         self.void = None;

@@ -34,6 +34,8 @@ const HOPEFUL: usize = 64;
 const WRONG_TYPE: &str = "WRONGTYPE Operation against a key holding the wrong kind of value";
 
 pub enum Message {
+    /// The queue has left the spec.
+    Retire,
     /// Serves the waiter, or tells it that there is nothing. The first also puts it in line.
     Check {
         waiter: Arc<Waiter>,
@@ -81,7 +83,7 @@ impl Queue {
             was_contended: false,
             failing_since: None,
             chores_due: now,
-            renewal_due: now,
+            renewed: now,
             redis,
             settings,
             tally,
@@ -123,7 +125,7 @@ struct Task {
     was_contended: bool,
     failing_since: Option<Instant>,
     chores_due: Instant,
-    renewal_due: Instant,
+    renewed: Instant,
 }
 
 impl Task {
@@ -185,8 +187,15 @@ impl Task {
 
     fn accept(&mut self, message: Message) {
         match message {
+            Message::Retire => {
+                self.fail_waiters("ERR the queue is no longer in this gateway's spec.queues")
+            }
             Message::Check { waiter, is_first } => {
-                self.line.extend(is_first.then(|| waiter.clone()));
+                if is_first {
+                    // It may have been busy with its earlier keys while later waiters came.
+                    let place = self.line.partition_point(|other| other.came <= waiter.came);
+                    self.line.insert(place, waiter.clone());
+                }
                 self.checks.push((waiter, is_first));
             }
             Message::Ack { ids, mut done } => {
@@ -223,7 +232,7 @@ impl Task {
         match answer {
             Ok(answer) => {
                 self.failing_since = None;
-                self.holds.confirm(&exchange, &answer.acked);
+                self.holds.confirm(&exchange, &answer);
                 self.chores_due = if answer.reaped > 0 { asked } else { self.chores_due };
                 self.hand_out(answer, &claimed, &settings);
                 self.answer_checks(checks);
@@ -248,8 +257,8 @@ impl Task {
         self.line.retain(|waiter| !waiter.is_over());
         self.tally.waiters.set(self.line.len() as i64);
         self.holds.give_back_overdue();
-        if now >= self.renewal_due {
-            self.renewal_due = now + settings.lease / 4;
+        if now >= self.renewed + settings.lease / 4 {
+            self.renewed = now;
             self.holds.renew_all();
         }
         true

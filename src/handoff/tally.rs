@@ -22,7 +22,11 @@ static REDELIVERIES: Metric<Counter> = Metric::new(
     "Elements that this worker took which had been delivered before",
 );
 
+static TAKES: Metric<Counter> =
+    Metric::new("handoff_takes", "Elements that this worker took for consumers");
+
 pub struct Tally {
+    takes: Series<Counter>,
     id: ResourceId,
     queue: String,
     pub waiters: Series<Gauge>,
@@ -36,20 +40,28 @@ impl Tally {
         let label = Some(("queue", queue));
         let (waiters, redeliveries) =
             (WAITERS.labelled(id, label), REDELIVERIES.labelled(id, label));
-        Self { id: id.clone(), queue: queue.into(), waiters, redeliveries, found: None.into() }
+        Self {
+            id: id.clone(),
+            queue: queue.into(),
+            waiters,
+            redeliveries,
+            takes: TAKES.labelled(id, label),
+            found: None.into(),
+        }
     }
 
     pub fn record(&self, outcome: Result<&Answer, &Problem>) {
         let mut found = self.found.lock();
         let gauges = || {
             [&DEPTH, &HELD, &DEAD]
-                .map(|metric| metric.labelled(&self.id, Some(("queue", &self.queue))))
+                .map(|metric| metric.labelled(&self.id, Some(("queue", &*self.queue))))
         };
         *found = Some(outcome.map_err(Problem::clone).map(|answer| {
             let gauges = found.take().and_then(Result::ok).unwrap_or_else(gauges);
             for (gauge, value) in gauges.iter().zip([answer.length, answer.held, answer.dead]) {
                 gauge.set(value as i64);
             }
+            self.takes.inc_by(answer.taken.len() as u64);
             self.redeliveries.inc_by(answer.redelivered);
             gauges
         }));

@@ -17,6 +17,7 @@ const COURTESY: Duration = Duration::from_millis(50);
 pub struct Waiter {
     pub end: End,
     pub count: usize,
+    pub came: Instant,
     /// Whether it waits on one queue only.
     pub is_single: bool,
     state: Mutex<State>,
@@ -67,6 +68,7 @@ impl Waiter {
         Ticket(Arc::new(Self {
             end,
             count,
+            came: Instant::now(),
             is_single,
             state: Mutex::default(),
             news: Notify::new(),

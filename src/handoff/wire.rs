@@ -54,24 +54,31 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
 
     pub async fn receive(&mut self) -> Result<Received, Closed> {
         loop {
-            let Some(request) =
-                resp::parse(&self.input, self.limit).map_err(|cause| Closed(Some(cause)))?
-            else {
-                poll_fn(|context| self.poll_read(context)).await?;
-                continue;
-            };
+            match self.buffered()? {
+                Some(received) => return Ok(received),
+                None => poll_fn(|context| self.poll_read(context)).await?,
+            }
+        }
+    }
+
+    /// The next request, if it has come whole.
+    pub fn buffered(&mut self) -> Result<Option<Received>, Closed> {
+        while let Some(request) =
+            resp::parse(&self.input, self.limit).map_err(|cause| Closed(Some(cause)))?
+        {
             let (bytes, start) = (self.input.split_to(request.length).freeze(), self.consumed);
             self.consumed += request.length as u64;
             if self.input.len() < STRANGER_BYTES / 2 && self.borrowed.take().is_some() {
                 self.input = self.input[..].into();
             }
             if !request.words.is_empty() {
-                return Ok((
+                return Ok(Some((
                     request.words.into_iter().map(|word| bytes.slice(word)).collect(),
                     start,
-                ));
+                )));
             }
         }
+        Ok(None)
     }
 
     /// Waits until the client has gone.

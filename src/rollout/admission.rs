@@ -23,6 +23,7 @@ pub struct Admission {
     /// Whether changes to targets are gated, and whether a FlagRollout's author is checked.
     pub in_force: Option<[bool; 2]>,
     due: Instant,
+    tested: usize,
     retries: Backoff,
 }
 
@@ -30,23 +31,28 @@ impl Admission {
     pub fn new() -> Self {
         Self {
             in_force: None,
+            tested: 0,
             due: Instant::now(),
             retries: Backoff::new(Duration::from_millis(50), Duration::from_secs(10)),
         }
     }
 
-    /// Tests the policies with dry runs, if that is due. `subject` is a target that exists.
+    /// Tests the policies with dry runs, if that is due. `subjects` are the targets that exist.
     pub async fn check(
         &mut self,
         rollouts: &Api<DynamicObject>,
         name: &str,
-        subject: Option<&Subject>,
+        subjects: Vec<&Subject>,
     ) {
-        let Some(subject) = subject.filter(|_| Instant::now() >= self.due) else { return };
-        let (order, author) = tokio::join!(
-            is_refused(&subject.workloads, &subject.target().name, name),
-            is_refused(rollouts, name, name)
-        );
+        if subjects.is_empty() || (Instant::now() < self.due && subjects.len() <= self.tested) {
+            return;
+        }
+        self.tested = subjects.len();
+        let tests: Vec<_> =
+            subjects.iter().map(|it| is_refused(&it.workloads, &it.target().name, name)).collect();
+        let (order, author) =
+            tokio::join!(futures::future::join_all(tests), is_refused(rollouts, name, name));
+        let order = !order.contains(&false);
         self.in_force = Some([order, author]);
         self.due =
             Instant::now() + if order && author { RECHECK } else { self.retries.next_pause() };

@@ -19,7 +19,7 @@ use std::{collections::HashMap, sync::Arc};
 
 pub use kind::RolloutKind;
 use kube::{
-    Api, Client, CustomResourceExt, ResourceExt,
+    Client, CustomResourceExt, ResourceExt,
     runtime::{reflector::store::Writer, watcher},
 };
 use parking_lot::Mutex;
@@ -39,25 +39,31 @@ use crate::{
 pub(crate) fn start(client: &Client, watches: &mut Watches, begin: CancellationToken) {
     let (client, resource) = (client.clone(), FlagRollout::api_resource());
     let cache = Writer::<kube::api::DynamicObject>::new(resource.clone());
-    let (api, known) = (Api::all_with(client.clone(), &resource), cache.as_reader());
+    let known = cache.as_reader();
     let tasks = Mutex::new(HashMap::new());
-    watches.start(api, watcher::Config::default(), &resource.plural, cache, move |change| {
-        let mut tasks = tasks.lock();
-        let changed = match change {
-            Change::Applied(object) => vec![Arc::new(object.clone())],
-            Change::Deleted(_) | Change::Relisted => {
-                let all = known.state();
-                tasks.retain(|uid, _| all.iter().any(|object| object.metadata.uid == *uid));
-                all
+    watches.start(
+        &resource,
+        watcher::Config::default(),
+        |_| {},
+        cache,
+        move |change| {
+            let mut tasks = tasks.lock();
+            let changed = match change {
+                Change::Applied(object) => vec![Arc::new(object.clone())],
+                Change::Deleted(_) | Change::Relisted => {
+                    let all = known.state();
+                    tasks.retain(|uid, _| all.iter().any(|object| object.metadata.uid == *uid));
+                    all
+                }
+            };
+            for object in changed {
+                let (latest, _) = tasks.entry(object.uid()).or_insert_with(|| {
+                    let (latest, seen) = watch::channel(object.clone());
+                    let task = steer::run(client.clone(), seen, begin.clone());
+                    (latest, AbortOnDropHandle::new(tokio::spawn(task)))
+                });
+                latest.send_replace(object);
             }
-        };
-        for object in changed {
-            let (latest, _) = tasks.entry(object.uid()).or_insert_with(|| {
-                let (latest, seen) = watch::channel(object.clone());
-                let task = steer::run(client.clone(), seen, begin.clone());
-                (latest, AbortOnDropHandle::new(tokio::spawn(task)))
-            });
-            latest.send_replace(object);
-        }
-    });
+        },
+    );
 }

@@ -18,7 +18,7 @@ use serde::Deserialize;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{PodView, TargetView, Workload};
+use super::{PodView, TargetView, Workload, view::template_of};
 use crate::api::flag_rollout::{FlagRolloutSpec, Target};
 
 const PAGE: u32 = 250;
@@ -29,7 +29,7 @@ pub struct Subject {
     pub workloads: Api<DynamicObject>,
     pods: Api<Pod>,
     spec: Arc<FlagRolloutSpec>,
-    index: usize,
+    target: Target,
 }
 
 /// What the watches of one target have seen. Each part is None until it has been listed.
@@ -58,7 +58,7 @@ impl Watched {
 
 impl Subject {
     pub fn all(client: &Client, namespace: &str, spec: &Arc<FlagRolloutSpec>) -> Vec<Self> {
-        let subject = |(index, target): (usize, &Target)| {
+        let subject = |target: &Target| {
             let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
                 "apps",
                 "v1",
@@ -69,14 +69,22 @@ impl Subject {
                 workloads,
                 pods: Api::namespaced(client.clone(), namespace),
                 spec: spec.clone(),
-                index,
+                target: target.clone(),
             }
         };
-        spec.targets.iter().enumerate().map(subject).collect()
+        spec.targets.iter().map(subject).collect()
     }
 
     pub fn target(&self) -> &Target {
-        &self.spec.targets[self.index]
+        &self.target
+    }
+
+    /// This with its container named. A pod's first container may be a sidecar that was injected.
+    fn pinned(&self, workload: &DynamicObject) -> Self {
+        let mut pinned = self.clone();
+        let first = template_of(workload).spec.unwrap_or_default().containers.into_iter().next();
+        pinned.target.container = pinned.target.container.or(first.map(|container| container.name));
+        pinned
     }
 
     /// The workload as the API server has it now, and then its pods.
@@ -84,11 +92,12 @@ impl Subject {
         let Some(object) = self.workloads.get_opt(&self.target().name).await? else {
             return Ok(Default::default());
         };
+        let pinned = self.pinned(&object);
         let (mut pods, mut page) =
             (Vec::new(), ListParams::default().labels(&selector(&object)).limit(PAGE));
         loop {
             let listed = self.pods.list(&page).await?;
-            pods.extend(listed.iter().filter_map(|pod| self.pod_view(pod)));
+            pods.extend(listed.iter().filter_map(|pod| pinned.pod_view(pod)));
             page.continue_token = listed.metadata.continue_.filter(|token| !token.is_empty());
             if page.continue_token.is_none() {
                 let workload = Some(Workload::of(&object, self.target(), &self.spec.flags));
@@ -111,13 +120,17 @@ impl Subject {
                 else {
                     continue;
                 };
-                let (mut seen, selector) = (shared.lock(), object.as_ref().map(selector));
+                let pinned = object.as_ref().map_or(subject.clone(), |it| subject.pinned(it));
+                let (mut seen, selector) = (
+                    shared.lock(),
+                    object.as_ref().map(|it| (selector(it), pinned.target.container.clone())),
+                );
                 seen.workload =
                     Some(object.map(|it| Workload::of(&it, subject.target(), &subject.spec.flags)));
                 if selected.as_ref() != Some(&selector) {
                     seen.pods = selector.is_none().then(BTreeMap::new);
-                    let watch = |labels| {
-                        subject.clone().watch_pods(labels, shared.clone(), changed.clone())
+                    let watch = |(labels, _)| {
+                        pinned.clone().watch_pods(labels, shared.clone(), changed.clone())
                     };
                     _pods = selector
                         .clone()

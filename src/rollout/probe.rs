@@ -67,12 +67,13 @@ impl Probes {
 
 /// A reading that is unknown only for want of an answer, and so is no sign that the flag ran.
 pub const UNANSWERED: Reading = Reading::Unknown("does not answer its probe");
+/// The same for a flag that the pod's spec has on.
+pub const UNCONFIRMED: Reading =
+    Reading::Unknown("has it on in its spec, but does not answer its probe");
 
 fn combine(written: Reading, answer: Option<Option<Reading>>) -> Reading {
     match (written, answer) {
-        (Reading::On, None) => {
-            Reading::Unknown("has it on in its spec, but does not answer its probe")
-        }
+        (Reading::On, None) => UNCONFIRMED,
         (_, None) => UNANSWERED,
         // A version from before the flag existed.
         (Reading::Off, Some(None)) => Reading::Off,

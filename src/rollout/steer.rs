@@ -32,7 +32,7 @@ use crate::{
         annotation::{SYNC, VERSION_FLOOR},
         flag_rollout::{FlagRollout, FlagRolloutSpec, FlagRolloutStatus, Mode},
     },
-    controller::{events, fleet::Setback},
+    controller::{events, fleet::Setback, metrics::Conditions},
     host::resource_of,
     store::Backoff,
 };
@@ -50,6 +50,7 @@ type Latest = watch::Receiver<Arc<DynamicObject>>;
 /// Steers the resource in `latest`. It never returns.
 pub async fn run(client: Client, mut latest: Latest, begin: CancellationToken) {
     begin.cancelled().await;
+    let conditions = Arc::new(Conditions::new("FlagRollout", &resource_of(&latest.borrow()).id));
     loop {
         let object = latest.borrow_and_update().clone();
         let rollouts = Api::namespaced_with(
@@ -57,7 +58,7 @@ pub async fn run(client: Client, mut latest: Latest, begin: CancellationToken) {
             &object.namespace().unwrap_or_default(),
             &FlagRollout::api_resource(),
         );
-        let scribe = Scribe { client: client.clone(), rollouts };
+        let scribe = Scribe { client: client.clone(), rollouts, conditions: conditions.clone() };
         match resource_of(&object).decode() {
             Ok(spec) => Steering::new(scribe, &object, Arc::new(spec)).follow(&mut latest).await,
             Err(problem) => {
@@ -72,6 +73,7 @@ pub async fn run(client: Client, mut latest: Latest, begin: CancellationToken) {
 struct Scribe {
     client: Client,
     rollouts: Api<DynamicObject>,
+    conditions: Arc<Conditions>,
 }
 
 /// The state of one generation.
@@ -174,9 +176,9 @@ impl Steering {
             None => self.read_afresh(&mut object, &mut workloads).await?,
         };
         views.iter_mut().for_each(|view| view.pods.sort_by(|a, b| a.name.cmp(&b.name)));
-        let existing = self.subjects.iter().zip(&views).find(|(_, view)| view.workload.is_some());
+        let existing = self.subjects.iter().zip(&views).filter(|(_, view)| view.workload.is_some());
         self.admission
-            .check(&self.scribe.rollouts, &object.name_any(), existing.map(|it| it.0))
+            .check(&self.scribe.rollouts, &object.name_any(), existing.map(|it| it.0).collect())
             .await;
 
         let previous = status_of(&object);
@@ -362,6 +364,7 @@ impl Scribe {
         object: &DynamicObject,
         status: &FlagRolloutStatus,
     ) -> Result<(), Setback> {
+        self.conditions.show(&status.common);
         let mut updated = object.clone();
         updated.data["status"] = json!(status);
         if updated.data["status"] == object.data["status"] {

@@ -1,6 +1,7 @@
 //! Prometheus metrics. A series exists for as long as the engine that made it keeps it.
 
 use std::{
+    collections::HashMap,
     ops::Deref,
     sync::{LazyLock, OnceLock},
 };
@@ -15,6 +16,8 @@ use prometheus_client::{
 
 use super::ResourceId;
 
+/// How many holders each series has. A task that replaces another may start before that one has ended.
+static HOLDERS: LazyLock<Mutex<HashMap<(&str, Labels), usize>>> = LazyLock::new(Mutex::default);
 static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| Registry::with_prefix("weir").into());
 
 type Labels = Vec<(&'static str, String)>;
@@ -47,7 +50,11 @@ impl<I: Instrument> Metric<I> {
     }
 
     /// One of several series of a resource. The label's values must come from its spec.
-    pub fn labelled(&self, id: &ResourceId, label: Option<(&'static str, &str)>) -> Series<I> {
+    pub fn labelled<'a>(
+        &self,
+        id: &'a ResourceId,
+        label: impl IntoIterator<Item = (&'static str, &'a str)>,
+    ) -> Series<I> {
         let family = self.family.get_or_init(|| {
             let family = Family::default();
             REGISTRY.lock().register(self.name, self.help, family.clone());
@@ -58,7 +65,13 @@ impl<I: Instrument> Metric<I> {
         let escape =
             |text: &str| text.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
         let labels: Labels = labels.map(|(name, value)| (name, escape(value))).collect();
-        Series { instrument: family.get_or_create_owned(&labels), family: family.clone(), labels }
+        let mut holders = HOLDERS.lock();
+        *holders.entry((self.name, labels.clone())).or_default() += 1;
+        Series {
+            instrument: family.get_or_create_owned(&labels),
+            family: family.clone(),
+            key: (self.name, labels),
+        }
     }
 }
 
@@ -66,7 +79,7 @@ impl<I: Instrument> Metric<I> {
 pub struct Series<I: Instrument> {
     instrument: I,
     family: Family<Labels, I>,
-    labels: Labels,
+    key: (&'static str, Labels),
 }
 
 impl<I: Instrument> Deref for Series<I> {
@@ -79,7 +92,14 @@ impl<I: Instrument> Deref for Series<I> {
 
 impl<I: Instrument> Drop for Series<I> {
     fn drop(&mut self) {
-        self.family.remove(&self.labels);
+        let mut holders = HOLDERS.lock();
+        match holders.get_mut(&self.key) {
+            Some(count @ 2..) => *count -= 1,
+            _ => {
+                holders.remove(&self.key);
+                self.family.remove(&self.key.1);
+            }
+        }
     }
 }
 

@@ -75,10 +75,11 @@ impl Report {
         self
     }
 
-    /// Makes this the current report, under the generation that that has.
+    /// Makes this the current report, with the generation and the echo that that has.
     pub fn publish(self, reports: &watch::Sender<Report>) {
         reports.send_if_modified(|old| {
-            let new = Self { generation: old.generation, ..self };
+            let new =
+                Self { generation: old.generation, handled_sync: old.handled_sync.clone(), ..self };
             let changed = *old != new;
             *old = new;
             changed

@@ -70,3 +70,34 @@ async fn bad_values_are_refused_by_name() {
         assert!(refusal.contains(expected), "{values}: {refusal}");
     }
 }
+
+#[tokio::test]
+async fn optional_objects_render_and_the_built_in_ones_are_accepted() {
+    let plane = ControlPlane::start().await;
+    let built_in = "image.repository=weir,networkPolicy.enabled=true,monitoring.dashboard=true,watchNamespaces={default}";
+    install(&plane, &source(), built_in).await.success();
+    let made = plane
+        .run(&[
+            "get",
+            "networkpolicies,configmaps,poddisruptionbudgets,clusterrolebindings",
+            "--output=name",
+        ])
+        .await;
+    assert!(
+        made.contains("weir-workers")
+            && made.contains("weir-dashboard")
+            && made.contains("policy/weir"),
+        "{made}"
+    );
+    assert!(!made.contains("clusterrolebinding.rbac.authorization.k8s.io/weir"), "{made}");
+
+    let monitoring = "--set=image.repository=weir,monitoring.podMonitors=true,monitoring.alerts=true,monitoring.labels.release=x";
+    let rendered = plane
+        .helm(&["template", &source(), monitoring, "--show-only=templates/monitoring.yaml"])
+        .await
+        .success();
+    assert_eq!(
+        (rendered.matches("release: x").count(), rendered.contains("alert: WeirStalled")),
+        (3, true)
+    );
+}

@@ -8,6 +8,7 @@ mod chart;
 mod cohort;
 mod cohort_sources;
 mod demo;
+mod docs;
 mod flush;
 mod handoff;
 mod harness;

@@ -8,6 +8,10 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    {{- with .Values.watchNamespaces }}
+    namespaceSelector:
+      matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}]
+    {{- end }}
     resourceRules:
       - apiGroups: [weir.dev]
         apiVersions: ["*"]

@@ -11,6 +11,10 @@ spec:
   failurePolicy: Ignore
   paramKind: {apiVersion: weir.dev/v1alpha1, kind: FlagRollout}
   matchConstraints:
+    {{- with .Values.watchNamespaces }}
+    namespaceSelector:
+      matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}]
+    {{- end }}
     resourceRules:
       - apiGroups: [apps]
         apiVersions: [v1]
@@ -67,7 +71,7 @@ spec:
         params.spec.flags.filter(f, has(f.minVersion) && (
           variables.statuses.exists(s, s.name == f.name && s.holdsVersion)
           || !variables.current && size(variables.versions) > 1
-          || variables.changes.exists(c, c[0] == f.name && c[1] == 'on')
+          || variables.changes.exists(c, c[0] == f.name && (c[1] == 'on' || size(c) > 2 && c[2] == 'on'))
         )).map(f, string(f.minVersion))
     - name: faults
       expression: |-
@@ -94,7 +98,7 @@ spec:
         )).map(c, 'a new target with ' + c[0] + ' ' + c[1] + ' would be out of order') +
         variables.floors.filter(v, variables.versions[0] <
           {{- include "weir.versionKey" . | nindent 10 }}
-          && (size(variables.versions) == 1 ? variables.versions[0] != ''
+          && (size(variables.versions) == 1 ? variables.versions[0] != '' || v in [variables.floors[0], variables.floors[1]]
             : variables.versions[0] != variables.versions[1] && (variables.versions[0] < variables.versions[1] || variables.versions[1] == ''))
         ).map(v, 'the version must be readable and stay at ' + v + ' or above, since a flag that needs that may run or may have run')
   validations:

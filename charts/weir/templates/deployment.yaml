@@ -5,9 +5,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "weir.labels" . | nindent 4 }}
 spec:
-  # Two versions at once would undo each other's changes to workers, and workers carry on in the gap.
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {{- include "weir.selector" . | nindent 6 }}
   template:
@@ -19,6 +17,12 @@ spec:
     spec:
       serviceAccountName: {{ include "weir.name" . }}
       enableServiceLinks: false
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "weir.selector" . | nindent 14 }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -31,7 +35,11 @@ spec:
           args:
             - operator
             - --workers=pods
-            - --listen=0.0.0.0:8080
+            - --listen=[::]:8080
+            - --leader-election={{ include "weir.name" . }}
+            {{- range .Values.watchNamespaces }}
+            - --namespace={{ . }}
+            {{- end }}
             - --worker-image={{ .Values.workers.image | default (include "weir.image" .) }}
             - --worker-image-pull-policy={{ .Values.image.pullPolicy }}
             {{- range .Values.image.pullSecrets }}

@@ -56,7 +56,10 @@ def _start_operator(stage: Stage, weir: Path) -> Daemon:
     # Everything is on loopback, where a proxy could not follow.
     env = {name: value for name, value in os.environ.items() if "_proxy" not in name.lower()}
     env |= {"KUBECONFIG": str(plane.kubeconfig), "TMPDIR": str(stage.box.subfolder("scratch"))}
-    return stage.box.start("weir", [weir, "operator", "--workers", "in-process"], env=env)
+    address = f"127.0.0.1:{stage.box.port()}"
+    say(f"Metrics are at http://{address}/metrics")
+    options = ["--workers", "in-process", "--listen", address]
+    return stage.box.start("weir", [weir, "operator", *options], env=env)
 
 
 def _apply_examples(stage: Stage) -> None:

@@ -76,7 +76,7 @@ pub(super) struct Children {
     client: Client,
     caches: HashMap<Child, Store<DynamicObject>>,
     /// The state in which each child was last known to be right, by its owner's uid.
-    settled: Mutex<HashMap<(String, Child), Value>>,
+    settled: Mutex<HashMap<(String, Child), blake3::Hash>>,
 }
 
 impl Children {
@@ -88,10 +88,9 @@ impl Children {
     ) -> Self {
         let caches = Child::ALL.map(|child| {
             let resource = child.resource();
-            let (api, cache) =
-                (Api::all_with(client.clone(), &resource), Writer::new(resource.clone()));
+            let cache = Writer::new(resource.clone());
             let reader = cache.as_reader();
-            watches.start(api, ours.clone(), &resource.plural, cache, wake_owner(queue));
+            watches.start(&resource, ours.clone(), slim, cache, wake_owner(queue));
             (child, reader)
         });
         Self { client: client.clone(), caches: caches.into(), settled: Mutex::default() }
@@ -114,20 +113,22 @@ impl Children {
         let api = Api::namespaced_with(self.client.clone(), &owner.id.namespace, &resource);
         let title = format!("{} {name}", resource.kind);
         let failed = |verb, error| refusal(&format!("{verb} {title}"), error);
-        // The cache holds only what has our labels, so its silence does not prove the name free.
-        let live = match self.cached(child, owner) {
-            Some(live) => Some(live),
-            None => api.get_opt(name).await.map_err(|error| failed("read", error))?.map(Arc::new),
+        let (wanted, key) =
+            (Wanted::new(&resource, name, owner, content), (owner.uid.clone(), child));
+        let is_settled = |cached: Arc<DynamicObject>| {
+            !child.can_drift() || self.settled.lock().get(&key) == Some(&state(&wanted, &cached))
         };
-
-        let wanted = Wanted::new(&resource, name, owner, content);
-        let key = (owner.uid.clone(), child);
+        if self.cached(child, owner).is_some_and(is_settled) {
+            return Ok(());
+        }
+        // The cache holds only parts of what has our labels, so its silence does not prove the name free.
+        let live = api.get_opt(name).await.map_err(|error| failed("read", error))?;
         let params = PostParams { field_manager: Some("weir".into()), ..Default::default() };
         let right = match live {
             None => api.create(&params, &wanted.object).await.map_err(|it| failed("create", it))?,
             Some(live) if !owner.owns(&live) => return Err(taken(&title, owner, &live)),
             Some(_) if !child.can_drift() => return Ok(()),
-            Some(live) if self.is_right(&key, &wanted, &live) => Arc::unwrap_or_clone(live),
+            Some(live) if self.is_right(&key, &wanted, &live) => live,
             Some(live) => {
                 let update = wanted.laid_over(&live);
                 api.replace(name, &params, &update).await.map_err(|it| failed("update", it))?
@@ -152,9 +153,24 @@ impl Children {
 }
 
 /// Changes whenever a child may need a write. A Deployment's status is left out by its generation.
-fn state(wanted: &Wanted, live: &DynamicObject) -> Value {
+fn state(wanted: &Wanted, live: &DynamicObject) -> blake3::Hash {
     let version = live.metadata.generation.map(|it| it.to_string()).or(live.resource_version());
-    json!([wanted.digest, live.uid(), version, live.labels()])
+    blake3::hash(json!([wanted.digest, live.uid(), version, live.labels()]).to_string().as_bytes())
+}
+
+/// Keeps what status is judged by: reports, replicas, and the conditions that say why there are none.
+fn slim(child: &mut DynamicObject) {
+    let (spec, conditions) = (&child.data["spec"], child.data["status"]["conditions"].as_array());
+    let failures: Vec<_> =
+        conditions.into_iter().flatten().filter(|it| it["type"] == "ReplicaFailure").collect();
+    child.data = match (&spec["reports"], &spec["replicas"]) {
+        (Value::Null, Value::Null) => Value::Null,
+        (Value::Null, replicas) => {
+            json!({"spec": {"replicas": replicas}, "status": {"conditions": failures}})
+        }
+        (reports, _) => json!({"spec": {"reports": reports}}),
+    };
+    child.metadata.annotations = None;
 }
 
 fn taken(title: &str, owner: &Owner, live: &DynamicObject) -> Setback {

@@ -1,18 +1,18 @@
 //! Why pods do not run. A message stays the same while the kubelet cycles through its states.
 
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+use k8s_openapi::api::core::v1::{ContainerStatus, PodCondition};
 use kube::{ResourceExt, api::DynamicObject};
 
-use super::template::CONTAINER;
+use super::{WorkerPod, template::CONTAINER};
 use crate::api::{Problem, Reason};
 
 /// Whether the pod is neither finished nor on its way out.
-pub(super) fn is_wanted(pod: &Pod) -> bool {
+pub(super) fn is_wanted(pod: &WorkerPod) -> bool {
     pod.metadata.deletion_timestamp.is_none() && !matches!(phase(pod), "Succeeded" | "Failed")
 }
 
 /// Whether the pod's report counts.
-pub(super) fn is_ready(pod: &Pod) -> bool {
+pub(super) fn is_ready(pod: &WorkerPod) -> bool {
     phase(pod) == "Running" && condition(pod, "Ready").is_some_and(|ready| ready.status == "True")
 }
 
@@ -30,7 +30,7 @@ pub(super) fn deployment(deployment: &DynamicObject) -> Option<Problem> {
 }
 
 /// Why a pod that is not ready will not be. One that is only starting has no problem.
-pub(super) fn pod(pod: &Pod) -> Option<Problem> {
+pub(super) fn pod(pod: &WorkerPod) -> Option<Problem> {
     let name = pod.name_any();
     if let Some(scheduled) = condition(pod, "PodScheduled").filter(|it| it.status == "False") {
         let message = format!(
@@ -91,10 +91,10 @@ fn is_running(container: &ContainerStatus) -> bool {
     container.state.as_ref().is_some_and(|state| state.running.is_some())
 }
 
-fn phase(pod: &Pod) -> &str {
+fn phase(pod: &WorkerPod) -> &str {
     pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or_default()
 }
 
-fn condition<'a>(pod: &'a Pod, type_: &str) -> Option<&'a PodCondition> {
+fn condition<'a>(pod: &'a WorkerPod, type_: &str) -> Option<&'a PodCondition> {
     pod.status.as_ref()?.conditions.iter().flatten().find(|condition| condition.type_ == type_)
 }

@@ -8,13 +8,13 @@ mod template;
 
 use std::{collections::HashSet, sync::Arc};
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, PodStatus};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DynamicObject, ListParams, Patch, PatchParams},
     core::ApiResource,
     runtime::{
-        reflector::{self, Store},
+        reflector::{Store, store::Writer},
         watcher,
     },
 };
@@ -32,6 +32,9 @@ use crate::{
     api::WorkerReport,
     worker::{Declared, ResourceId},
 };
+
+/// A pod without its spec, which is most of its size.
+type WorkerPod = kube::api::Object<kube::api::NotUsed, PodStatus>;
 
 /// What the operator's own flags say of worker pods.
 #[derive(Clone)]
@@ -51,7 +54,7 @@ pub(super) struct Pods {
     resource: ApiResource,
     settings: PodSettings,
     children: Children,
-    pods: Store<Pod>,
+    pods: Store<WorkerPod>,
 }
 
 impl Pods {
@@ -63,8 +66,10 @@ impl Pods {
         watches: &mut Watches,
     ) -> Self {
         let ours = watcher::Config::default().labels(&build::selector(resource));
-        let (pods, cache) = reflector::store();
-        watches.start(Api::all(client.clone()), ours.clone(), "pods", cache, wake_owner(queue));
+        let kind = ApiResource::erase::<Pod>(&());
+        let cache = Writer::new(kind.clone());
+        let pods = cache.as_reader();
+        watches.start(&kind, ours.clone(), |_| {}, cache, wake_owner(queue));
         let children = Children::new(client, &ours, queue, watches);
         Self { client: client.clone(), resource: resource.clone(), settings, children, pods }
     }
@@ -115,7 +120,7 @@ impl Pods {
         self.children.retain(uids);
     }
 
-    fn pods_of(&self, owner: &Owner) -> Vec<Arc<Pod>> {
+    fn pods_of(&self, owner: &Owner) -> Vec<Arc<WorkerPod>> {
         let mut pods = self.pods.state_filter(|pod| {
             pod.annotations().get(UID_ANNOTATION) == Some(&owner.uid)
                 && pod.metadata.namespace.as_ref() == Some(&owner.id.namespace)

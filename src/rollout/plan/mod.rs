@@ -13,6 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::{
     Reading::{self, Off, On},
     TargetView, Version,
+    probe::{UNANSWERED, UNCONFIRMED},
 };
 use crate::api::flag_rollout::{Flag, FlagRolloutSpec, FlagState, FlagStatus, Mode};
 
@@ -78,7 +79,10 @@ pub fn plan(facts: &Facts) -> Plan {
                 .or_else(|| facts.against(index, Off))
                 .or_else(|| facts.uncleared(flag))
                 .is_none();
-        status.holds_version = status.may_turn_on || facts.may_be_on(index, least.as_ref());
+        let may_linger = facts.absent(Some(flag), false).is_some()
+            && facts.last(flag).is_some_and(|last| last.holds_version);
+        status.holds_version =
+            status.may_turn_on || may_linger || facts.may_be_on(index, least.as_ref());
         if flag.irreversible && status.holds_version {
             plan.floor = plan.floor.max(least);
         }
@@ -108,8 +112,15 @@ pub fn plan(facts: &Facts) -> Plan {
         }
         let soak_left = facts.soak_left(flag, &status);
         plan.soak_ends_in = plan.soak_ends_in.into_iter().chain(soak_left).min();
-        is_users_turn.push(yours.is_some() && facts.spec.mode == Mode::Guard);
+        let is_yours = yours.is_some() && facts.spec.mode == Mode::Guard;
         (status.state, status.waiting_for) = facts.state(index, &status, obstacle, yours);
+        is_users_turn.push(is_yours && status.state != FlagState::Unknown);
+        // A target that joins a fleet which has the flag off is the first to turn it on.
+        let is_ripe = flag.enabled
+            && facts
+                .prerequisites(index)
+                .all(|(other, it)| facts.soak_left(it, &plan.flags[other]).is_none());
+        status.may_start_on &= is_ripe || facts.showing(index, Off).is_none();
         plan.flags.push(status);
     }
     plan.pending = facts.first_pending(&plan.flags, is_users_turn);
@@ -131,12 +142,15 @@ impl Facts<'_> {
     }
 
     /// Whether a permitted change has reached a first template. The rollout that it starts there must
-    /// not take the permit from the other targets, in the middle of one `helm upgrade`.
+    /// not take the permit from the other targets, in the middle of one `helm upgrade`. And
+    /// while any pod still has the flag on, turning it back on adds nothing new.
     fn has_begun(&self, index: usize, to: Reading) -> bool {
         let flag = &self.spec.flags[index];
         self.last(flag)
             .is_some_and(|last| if to == On { last.may_turn_on } else { last.may_turn_off })
-            && self.readings(index).any(|(witness, reading)| !witness.is_pod() && reading == to)
+            && self
+                .readings(index)
+                .any(|(witness, reading)| reading == to && (to == On || !witness.is_pod()))
     }
 
     /// Why the flag at `index` may not be turned on, given the statuses of the flags before it.
@@ -201,8 +215,8 @@ impl Facts<'_> {
     fn observe(&self, index: usize) -> FlagStatus {
         let flag = &self.spec.flags[index];
         let pods = || self.readings(index).filter(|(witness, _)| witness.is_pod());
-        let is_broken =
-            self.absent(Some(flag), true).is_some() || self.showing(index, Off).is_some();
+        let is_broken = self.absent(Some(flag), true).is_some()
+            || self.readings(index).any(|(_, it)| ![On, UNANSWERED, UNCONFIRMED].contains(&it));
         let is_whole = || {
             self.against(index, On)
                 .or_else(|| self.unready(flag))

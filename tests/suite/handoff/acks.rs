@@ -143,3 +143,15 @@ async fn second_resource_is_refused_until_it_is_told_to_take_over() {
     rig.gateway.manifest.once().await.success();
     assert!(rig.gateway.consumer().await.ask("BLPOP q0 0").await.contains("OwnedElsewhere"));
 }
+
+#[tokio::test]
+async fn hold_outlasts_a_stall_of_redis_and_acks_sent_before_a_close_count() {
+    let rig = Rig::standalone(json!({"leaseDuration": "2s"})).await;
+    rig.run::<()>("RPUSH q0 a b c").await;
+    let mut consumer = rig.gateway.consumer().await;
+    consumer.ask("BLMPOP 0 1 q0 LEFT COUNT 3").await;
+    rig.run::<()>("DEBUG SLEEP 2.5").await;
+    consumer.send("ACK q0 a\nACK q0 b\nACK q0 c").await;
+    consumer.0.get_mut().shutdown().await.unwrap();
+    rig.wait_until("EXISTS q0 weir:{q0}:holds", "0").await;
+}

@@ -108,3 +108,15 @@ async fn full_redis_is_still_drained() {
         assert_eq!(consumer.ask(command).await, reply);
     }
 }
+
+#[tokio::test]
+async fn waiter_on_many_keys_keeps_its_place_on_the_last() {
+    let rig = Rig::standalone(json!({})).await;
+    let (mut first, mut second) = (rig.gateway.consumer().await, rig.gateway.consumer().await);
+    assert_eq!(first.ask(&format!("PING\nBLPOP {} 0", rig.queues.join(" "))).await, "+PONG");
+    assert_eq!(second.ask("PING").await, "+PONG");
+    second.send("BLPOP q15 0").await;
+    rig.wait_for_waiters(17).await;
+    rig.run::<()>("RPUSH q15 a b").await;
+    assert_eq!([first.reply().await, second.reply().await], ["*2 q15 a", "*2 q15 b"]);
+}

@@ -1,6 +1,8 @@
 //! The operator on a real API server. There is no kubelet here: `pods` has the tests that need one.
 
 mod children;
+mod commands;
+mod election;
 mod events;
 mod pod_host;
 mod pod_status;

@@ -244,3 +244,19 @@ async fn bad_orders_are_refused_by_kubectl_and_by_weir_check() {
         .await
         .success();
 }
+
+#[tokio::test]
+async fn change_whose_rollout_is_stuck_can_be_taken_back() {
+    let fleet = Fleet::start().await;
+    let _operator = fleet.operator();
+    fleet.deploy(&workload("Deployment", "app", 2, &["META", "CLEAN"])).await;
+    fleet.apply(&two_flags("Guard", &APP, 2).to_string()).await;
+    fleet.wait_for("flagrollout/r", "Enforced", "True").await;
+    fleet.run(&["set", "env", "deployment/app", "CLEAN=false"]).await;
+    fleet.wait_for_flag(1, "Enabling", "you may now").await;
+    fleet.run(&["set", "env", "deployment/app", "CLEAN=true"]).await;
+
+    fleet.run(&["delete", "deployment/app", "--wait=false"]).await;
+    let gone = fleet.wait_for_flag(0, "Unknown", "does not exist").await;
+    assert_eq!(gone["status"]["flags"][1]["holdsVersion"], true);
+}

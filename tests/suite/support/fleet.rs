@@ -69,6 +69,8 @@ impl Fleet {
             self.pods.list(&ListParams::default().labels(&format!("app={name}"))).await.unwrap();
         let mut pod = json!(deployment.spec.unwrap().template);
         pod["metadata"]["generateName"] = format!("{name}-").into();
+        let sidecar = json!({"name": "injected", "image": "proxy:99"});
+        pod["spec"]["containers"].as_array_mut().unwrap().insert(0, sidecar);
         let pod = self
             .pods
             .create(&Default::default(), &serde_json::from_value(pod).unwrap())

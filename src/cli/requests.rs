@@ -1,0 +1,140 @@
+//! `weir suspend`, `resume`, `sync` and `approve`: an edit to a resource, and a wait for its status.
+
+use std::{pin::pin, process::ExitCode, time::Duration};
+
+use anyhow::{Context, bail};
+use clap::Args;
+use futures::TryStreamExt;
+use kube::{
+    Api,
+    api::{DynamicObject, Patch, PatchParams},
+    runtime::{WatchStreamExt, watcher::watch_object},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::{Cluster, api_failure, say, target::parse};
+use crate::api::{ConditionType, Reason, Status, Truth, annotation};
+
+#[derive(Args)]
+pub(super) struct Named {
+    /// The resource.
+    #[arg(value_name = "KIND/NAME")]
+    resource: String,
+    /// Its namespace. The default is that of the kubeconfig's context.
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// How long to wait. The request stands even if this runs out.
+    #[arg(long, default_value = "5m", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+}
+
+#[derive(Args)]
+pub(super) struct Approval {
+    #[command(flatten)]
+    pub named: Named,
+    /// What status asks to have approved: a digest, resend:BATCH or drop:BATCH.
+    pub what: String,
+}
+
+pub(super) enum Request {
+    Suspend,
+    Resume,
+    Sync(String),
+    Approve(String),
+}
+
+impl Request {
+    pub(super) fn sync() -> Self {
+        Self::Sync(jiff::Timestamp::now().to_string())
+    }
+
+    fn patch(&self, object: &DynamicObject) -> anyhow::Result<Value> {
+        let annotate =
+            |name: &str, value: &str| json!({"metadata": {"annotations": {name: value}}});
+        Ok(match self {
+            Self::Suspend | Self::Resume => {
+                json!({"spec": {"suspend": matches!(self, Self::Suspend)}})
+            }
+            _ if object.data["spec"]["suspend"] == true => {
+                bail!("it is suspended: run weir resume first")
+            }
+            Self::Sync(value) => annotate(annotation::SYNC, value),
+            Self::Approve(what) if is_held(object, what) => annotate(annotation::APPROVE, what),
+            Self::Approve(what) => {
+                bail!("nothing waits for the approval {what:?}: copy it from weir status")
+            }
+        })
+    }
+
+    /// Whether the request has been carried out, judging by a status of the current generation.
+    fn is_done(&self, object: &DynamicObject, status: &Status) -> anyhow::Result<bool> {
+        let ready = status.condition(ConditionType::Ready);
+        let is_taken_up = match self {
+            Self::Suspend => {
+                return Ok(ready.is_some_and(|it| it.reason == Reason::Suspended.to_string()));
+            }
+            Self::Approve(what) => return Ok(!is_held(object, what)),
+            Self::Sync(value) => status.last_handled_sync.as_ref() == Some(value),
+            Self::Resume => true,
+        };
+        match status.condition(ConditionType::Stalled).filter(|_| is_taken_up) {
+            Some(stalled) => bail!("{}: {}", stalled.reason, stalled.message),
+            None => Ok(is_taken_up
+                && (matches!(self, Self::Sync(_))
+                    || ready.is_some_and(|it| it.status == Truth::True))),
+        }
+    }
+}
+
+fn is_held(object: &DynamicObject, what: &str) -> bool {
+    let status = &object.data["status"];
+    let mut cohorts = status["cohorts"].as_array().into_iter().flatten();
+    let words = status["conditions"].to_string();
+    let marker = format!("{}=", annotation::APPROVE);
+    let mut asked = words.split(&marker).skip(1).map(|rest| rest.split(['.', '"', ' ']).next());
+    cohorts.any(|cohort| cohort["heldDigest"] == what) || asked.any(|it| it == Some(what))
+}
+
+impl Named {
+    pub(super) async fn ask(
+        &self,
+        request: Request,
+        cluster: &Cluster,
+        shutdown: &CancellationToken,
+    ) -> anyhow::Result<ExitCode> {
+        let ((kind, name), client) = (parse(&self.resource)?, cluster.connect().await?);
+        let api = Api::namespaced_with(
+            client.clone(),
+            self.namespace.as_deref().unwrap_or(client.default_namespace()),
+            &kind,
+        );
+        let mut last = "The operator has not seen it.".to_owned();
+        let work = async {
+            let patch = Patch::Merge(request.patch(&api.get(name).await.map_err(api_failure)?)?);
+            let asked: DynamicObject =
+                api.patch(name, &PatchParams::default(), &patch).await.map_err(api_failure)?;
+            let mut versions = pin!(watch_object(api.clone(), name).default_backoff());
+            while let Some(Some(object)) = versions.try_next().await? {
+                let status = Status::deserialize(&object.data["status"]).unwrap_or_default();
+                if Some(status.observed_generation) >= asked.metadata.generation {
+                    last = status
+                        .condition(ConditionType::Ready)
+                        .map(|it| it.message.clone())
+                        .unwrap_or_default();
+                    if request.is_done(&object, &status)? {
+                        return Ok(());
+                    }
+                }
+            }
+            bail!("the resource was deleted")
+        };
+        let outcome = shutdown
+            .run_until_cancelled(tokio::time::timeout(self.timeout, work))
+            .await
+            .context("interrupted")?;
+        outcome.map_err(|_| anyhow::anyhow!("it is not done after --timeout. {last}"))??;
+        say(format_args!("{}: {last}", self.resource)).map(|()| ExitCode::SUCCESS)
+    }
+}
