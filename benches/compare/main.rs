@@ -10,6 +10,7 @@ mod cohort;
 mod flush;
 mod handoff;
 mod measure;
+mod operator;
 mod rollout;
 mod table;
 
@@ -27,6 +28,7 @@ async fn main() {
     budget::run(&mut table).await;
     handoff::run(&mut table).await;
     rollout::run(&mut table).await;
+    operator::run(&mut table).await;
     table.finish();
 }
 

@@ -24,7 +24,7 @@ async fn resource_is_unseen_until_an_operator_makes_it_ready_and_safe() {
     let table = world.plane.run(&["get", "weir"]).await;
     let rows: Vec<Vec<_>> = table.lines().map(|row| row.split_whitespace().collect()).collect();
     assert_eq!(rows[0], ["NAME", "READY", "SAFE", "MEMBERS", "AGE", "MESSAGE"]);
-    assert_eq!(rows[1][..4], ["audiences", "True", "True", "2"]);
+    assert_eq!(rows[1][..4], ["cohortsync.weir.dev/audiences", "True", "True", "2"]);
     assert_eq!(rows[1][5..].join(" "), message(&object, "Ready"));
 }
 

@@ -49,6 +49,10 @@ impl Observer {
                     Ok(watcher::Event::Apply(pod) | watcher::Event::Delete(pod)) => {
                         live.remove(&pod.uid())
                     }
+                    Ok(watcher::Event::Init) => {
+                        live.clear();
+                        continue;
+                    }
                     _ => continue,
                 };
                 let (now, mut record) = (Vec::from_iter(live.values().copied()), shared.lock());
@@ -62,6 +66,12 @@ impl Observer {
             }
         });
         Self(record, AbortOnDropHandle::new(task))
+    }
+
+    /// The moments that were out of order, and how many mixes of flags there have been.
+    pub fn faults(&self) -> (Vec<String>, usize) {
+        let record = self.0.lock();
+        (record.faults.clone(), record.appeared.len())
     }
 
     /// Asserts that pods went from old, to new, to metadata, to cleanup, and were never out of order.

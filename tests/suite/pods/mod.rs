@@ -1,10 +1,13 @@
 //! Weir as it is deployed: the chart, its RBAC and real worker pods. `dev/test` runs these as root.
 
+mod day_two;
 mod faults;
 mod flag_observer;
 mod flags;
 mod lifecycle;
 mod operator_outage;
+mod soak;
+mod world;
 
 use serde_json::{Value, json};
 

@@ -27,6 +27,7 @@ mod redis;
 mod redis_cluster;
 mod redis_proxy;
 mod redis_sentinel;
+mod relay;
 mod s3;
 mod tools;
 mod weir;
@@ -55,6 +56,7 @@ pub use self::{
     redis_cluster::RedisCluster,
     redis_proxy::{Caught, RedisCommand, RedisProxy, Trap, nth},
     redis_sentinel::RedisSentinel,
+    relay::Relay,
     s3::S3,
     tools::{repository, tool},
     weir::Weir,

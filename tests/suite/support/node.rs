@@ -117,6 +117,39 @@ impl Node {
         }
     }
 
+    /// Sends a signal, such as `SIGSTOP`, to a container of this cluster, if it still runs.
+    pub async fn signal_container(id: &str, signal: &str) {
+        let mut ctr = tethered("ctr");
+        ctr.arg("--address").arg(folder().join("containerd.sock"));
+        ctr.args([
+            "--namespace=k8s.io",
+            "tasks",
+            "kill",
+            "--signal",
+            signal,
+            id.trim_start_matches("containerd://"),
+        ]);
+        Process::spawn("ctr", &mut ctr).wait().await;
+    }
+
+    /// The process id of this cluster's own API server, which alone has that name and this folder.
+    pub fn api_server(&self) -> rustix::process::Pid {
+        let is_it = |process: &PathBuf| {
+            std::fs::read_to_string(process.join("comm"))
+                .is_ok_and(|name| name == "kube-apiserver\n")
+                && std::fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd == folder())
+        };
+        let found = std::fs::read_dir("/proc")
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .find(is_it)
+            .unwrap();
+        rustix::process::Pid::from_raw(
+            found.file_name().unwrap().to_str().unwrap().parse().unwrap(),
+        )
+        .unwrap()
+    }
+
     pub fn namespace(&self) -> &str {
         &self.namespace
     }

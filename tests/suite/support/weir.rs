@@ -48,6 +48,9 @@ impl Weir {
     pub fn spawn_on_terminal(self) -> Process {
         let mut command = tethered("python3");
         command.args(["-c", "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)"]);
+        command
+            .env_clear()
+            .envs(self.0.get_envs().filter_map(|(name, value)| Some((name, value?))));
         command.arg(self.0.get_program()).args(self.0.get_args()).env("TERM", "xterm");
         Process::spawn("weir", &mut command)
     }
