@@ -113,7 +113,7 @@ def _install(name: str, group: Group) -> None:
         (BIN / each).unlink(missing_ok=True)
         (BIN / each).symlink_to(prefix(name) / "bin" / each)
     if group.npm:
-        npm = [BIN / "node", prefix(name) / "bin/npm", "install", "--silent", "--ignore-scripts"]
+        npm = (BIN / "node", prefix(name) / "bin/npm", "install", "--silent", "--ignore-scripts")
         _run(f"could not install {name} from npm", *npm, f"--prefix={TOOLS / name}", *group.npm)
 
 

@@ -60,7 +60,7 @@ impl Rig {
         worker
     }
 
-    /// Drains through the SQL functions, on two connections, with a handler in this process.
+    /// Drains through the SQL functions, on one connection for each core, with a handler in this process.
     pub async fn drain(&self, jobs_per_delivery: i32, window: Duration) -> Figure {
         let (started, done) = (Instant::now(), AtomicU64::new(0));
         let worker = async |_| {

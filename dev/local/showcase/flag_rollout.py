@@ -10,7 +10,7 @@ CHANGE = ["set", "env", "deployment/store", "CLEAN_UP=true"]
 
 
 def prepare(stage: Stage) -> None:
-    chart = [ROOT / "charts/weir", "--set=image.repository=weir"]
+    chart = [str(ROOT / "charts/weir"), "--set=image.repository=weir"]
     policies = [f"--show-only=templates/admission-{name}.yaml" for name in ("order", "author")]
     rendered = run([tools.program("helm"), "template", "weir", *chart, *policies])
     stage.plane.kubectl("apply", "-f", "-", stdin=rendered)
@@ -28,4 +28,6 @@ def show(stage: Stage) -> None:
 
 
 def suggestions(stage: Stage) -> list[str]:
-    return ["weir status flagrollout/cleanup-order    # it waits for pods, and there is no node here"]
+    return [
+        "weir status flagrollout/cleanup-order    # it waits for pods, and there is no node here"
+    ]

@@ -101,7 +101,7 @@ async fn object_of_the_same_name_is_left_alone_until_it_goes() {
     let stalled = world.plane.wait_for(RESOURCE, "Stalled", "NameTaken").await;
     assert!(message(&stalled, "Stalled").contains(&format!("ServiceAccount {CHILD}")));
     assert_eq!(world.plane.get(&account).await, theirs);
-    let bindings = world.plane.run(&["get", "rolebindings", "--output=name"]).await;
+    let bindings = world.plane.run(&["get", "rolebindings,deployments", "--output=name"]).await;
     assert!(!bindings.contains(CHILD), "{bindings}");
 
     world.plane.run(&["delete", &account, "--wait=false"]).await;

@@ -36,8 +36,10 @@ impl Observer {
         );
         let shared = record.clone();
         let task = tokio::spawn(async move {
-            let (mut events, mut live) =
-                (pin!(watcher(pods, Default::default()).default_backoff()), HashMap::new());
+            let (mut events, mut live) = (
+                pin!(watcher(pods, watcher::Config::default().labels("app")).default_backoff()),
+                HashMap::new(),
+            );
             let mut metadata_exists = false;
             while let Some(event) = events.next().await {
                 match event {

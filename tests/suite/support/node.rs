@@ -129,7 +129,7 @@ impl Node {
             signal,
             id.trim_start_matches("containerd://"),
         ]);
-        Process::spawn("ctr", &mut ctr).wait().await;
+        tokio::process::Command::from(ctr).output().await.unwrap();
     }
 
     /// The process id of this cluster's own API server, which alone has that name and this folder.
