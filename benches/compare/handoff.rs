@@ -128,14 +128,16 @@ async fn drain(
                 cmd("ACK").arg("q").arg(&reply[1]).exec_async(&mut connection).await.unwrap();
             }
         }
-        if way == Way::NextPop {
-            cmd("BLPOP").arg("q").arg(0.001).exec_async(&mut connection).await.unwrap();
-        }
+        connection
     };
     let (connections, started) =
         (join_all((0..consumers).map(|_| connect(url))).await, Instant::now());
-    join_all(connections.into_iter().zip(0..).map(|each| tokio::spawn(consume(each)))).await;
+    let connections =
+        join_all(connections.into_iter().zip(0..).map(|each| tokio::spawn(consume(each)))).await;
     let rate = Figure::rate(count, started.elapsed());
+    // With NextPop each consumer's last element is unacknowledged, and comes back.
+    drop(connections);
+    tokio::time::sleep(Duration::from_millis(200)).await;
     redis.query::<()>(&["DEL", "q"]).await;
     rate
 }

@@ -39,8 +39,13 @@ pub async fn weir(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Cost {
 
 /// The most memory that process `pid` has had resident.
 pub fn peak_rss_of(pid: u32) -> Option<u64> {
+    memory_of(pid, "VmHWM:")
+}
+
+/// A figure of `/proc/PID/status`, in bytes.
+pub fn memory_of(pid: u32, name: &str) -> Option<u64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix(name))?;
     Some(line.trim().trim_end_matches(" kB").parse::<u64>().ok()? << 10)
 }
 

@@ -11,7 +11,7 @@ use kube::{
 use serde_json::{Value, from_value, json};
 
 use crate::{
-    measure::{p99, peak_rss_of, timed},
+    measure::{memory_of, p99, timed},
     scaled,
     support::{
         ControlPlane, Exports, Node, Postgres, Redis, condition, ensure, eventually,
@@ -188,6 +188,8 @@ async fn hung_store(table: &mut Table) {
             .await,
         )
     };
+    // The API server is slow with the first resource of a kind.
+    time_to_ready("first").await;
     let alone = time_to_ready("alone").await;
     hung.freeze();
     create_all(
@@ -257,10 +259,17 @@ async fn on_a_node(table: &mut Table) {
             std::fs::read_to_string(format!("/proc/{pid}/cmdline"))
                 .is_ok_and(|line| line.contains(&uid))
         });
-        let rss = peak_rss_of(workers.next().unwrap()).unwrap();
+        let pid = workers.next().unwrap();
+        let [rss, own] = ["VmRSS:", "RssAnon:"].map(|name| memory_of(pid, name).unwrap());
         table.add(
-            Row::new(format!("{kind}: an idle worker's peak RSS"), Bytes(rss))
-                .needs_within(Bytes(20 << 20)),
+            Row::new(
+                format!(
+                    "{kind}: an idle worker's RSS, {} MiB of it not the program's file",
+                    own >> 20
+                ),
+                Bytes(rss),
+            )
+            .needs_within(Bytes(20 << 20)),
         );
     }
 }

@@ -1,5 +1,6 @@
 //! FlagRollout: turns flags on in order and off in reverse, on workloads that know nothing of Weir.
 #![allow(missing_docs, reason = "derived types and schema enums cannot carry docs on every item")]
+#![allow(clippy::duplicated_attributes, reason = "printer columns share their type")]
 
 use std::collections::BTreeMap;
 

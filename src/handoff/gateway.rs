@@ -48,9 +48,10 @@ pub struct Gateway {
     pub settings: watch::Sender<Arc<Settings>>,
     pub buffers: Arc<Semaphore>,
     pub stop: CancellationToken,
-    queues: RwLock<HashMap<Vec<u8>, (Queue, Arc<Tally>)>>,
+    queues: RwLock<Queues>,
 }
 
+type Queues = HashMap<Vec<u8>, (Queue, Arc<Tally>)>;
 type Orders = watch::Receiver<Order<QueueHandoffSpec>>;
 
 /// Runs until `stop`.

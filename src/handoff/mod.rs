@@ -21,6 +21,7 @@ use exchange::Exchange;
 use settings::{Base, Settings};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use crate::{
     api::{Problem, queue_handoff::QueueHandoffSpec},
@@ -41,9 +42,18 @@ impl Engine for HandoffEngine {
         shutdown: CancellationToken,
     ) {
         let address = host.bind.unwrap_or(Ipv4Addr::LOCALHOST.into());
-        // Only another Redis or another port drops the clients. Every other edit reaches them live.
-        let serve = |base, stop| gateway::run(base, address, orders.clone(), &reports, stop);
-        follow(orders.clone(), &reports, &shutdown, Base::of, serve).await;
+        let work = async move {
+            // Only another Redis or another port drops the clients. Every other edit reaches them live.
+            let serve = |base, stop| gateway::run(base, address, orders.clone(), &reports, stop);
+            follow(orders.clone(), &reports, &shutdown, Base::of, serve).await;
+        };
+        // On one thread, all clients that are ready go in one round, and none needs waking across threads.
+        let work = work.in_current_span();
+        let thread = tokio::task::spawn_blocking(|| {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.expect("the process has files to spare at the start").block_on(work);
+        });
+        thread.await.expect("the gateway does not panic");
     }
 
     /// Restores what dead gateways held.
