@@ -67,7 +67,7 @@ async fn pushed_is_acknowledged_or_queued_or_dead(mut rig: Rig) {
         (Bag::new(), Mutex::<Acks>::default(), CancellationToken::new());
     for queue in &queues {
         let element = |n: u16| {
-            if n % 4 == 0 {
+            if n.is_multiple_of(4) {
                 vec![0, 255, b' ', b'\n']
             } else {
                 [&n.to_le_bytes()[..], queue.as_bytes()].concat()
