@@ -18,7 +18,7 @@ use crate::{
 
 /// How a consumer takes an element and acknowledges it.
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+pub enum Way {
     Raw,
     List,
     NextPop,
@@ -45,6 +45,11 @@ pub async fn run(table: &mut Table) {
     let (list, baseline) = (ours(Way::List, 64, count, 100).await, raw(64, count, 100).await);
     table.add(Row::new("64 consumers", list).beside("BullMQ", bullmq).needs_ratio(2.0));
     table.add(Row::new("64 consumers", list).beside("raw", baseline).needs_ratio(0.8));
+    let deep = ours(Way::List, 64, 10 * count, 100).await;
+    table.add(
+        Row::new(format!("64 consumers, {} waiting", 10 * count), deep)
+            .beside("a tenth of that", list),
+    );
     table.add(
         Row::new("64 consumers, a sorted set", ours(Way::SortedSet, 64, count, 100).await)
             .beside("raw, a list", baseline),
@@ -87,7 +92,7 @@ async fn connect(url: &str) -> MultiplexedConnection {
     Client::open(url).unwrap().get_multiplexed_async_connection_with_config(&config).await.unwrap()
 }
 
-async fn drain(
+pub async fn drain(
     redis: &Redis,
     url: &str,
     way: Way,

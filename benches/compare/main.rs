@@ -11,6 +11,7 @@ mod flush;
 mod handoff;
 mod measure;
 mod operator;
+mod pods;
 mod rollout;
 mod table;
 
@@ -29,6 +30,7 @@ async fn main() {
     handoff::run(&mut table).await;
     rollout::run(&mut table).await;
     operator::run(&mut table).await;
+    pods::run(&mut table).await;
     table.finish();
 }
 

@@ -1,4 +1,4 @@
-//! The operator on a real API server, and with `dev/bench pods` on a real node.
+//! The operator and the CLI on a real API server.
 
 use std::time::{Duration, Instant};
 
@@ -11,11 +11,10 @@ use kube::{
 use serde_json::{Value, from_value, json};
 
 use crate::{
-    measure::{memory_of, p99, timed},
+    measure::{p99, timed},
     scaled,
     support::{
-        ControlPlane, Exports, Node, Postgres, Redis, condition, ensure, eventually,
-        eventually_within, workload,
+        ControlPlane, Exports, Redis, condition, ensure, eventually, eventually_within, workload,
     },
     table::{
         Figure::{Bytes, Count, Time},
@@ -27,9 +26,6 @@ pub async fn run(table: &mut Table) {
     if table.wants("operator") {
         crowded(table).await;
         hung_store(table).await;
-    }
-    if std::env::var_os("WEIR_CLUSTER_DIR").is_some() && table.wants("pods") {
-        on_a_node(table).await;
     }
 }
 
@@ -47,11 +43,11 @@ fn api(
     )
 }
 
-fn resource(kind: &str, name: &str, spec: Value) -> Value {
+pub fn resource(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "weir.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
-fn cohort_sync(name: &str, redis: &str, export: &str) -> Value {
+pub fn cohort_sync(name: &str, redis: &str, export: &str) -> Value {
     resource(
         "CohortSync",
         name,
@@ -59,19 +55,19 @@ fn cohort_sync(name: &str, redis: &str, export: &str) -> Value {
     )
 }
 
-async fn create_all(api: &Api<DynamicObject>, objects: impl Iterator<Item = Value>) {
+pub async fn create_all(api: &Api<DynamicObject>, objects: impl Iterator<Item = Value>) {
     let create = async |object| {
         drop(api.create(&Default::default(), &from_value(object).unwrap()).await.unwrap())
     };
     stream::iter(objects).for_each_concurrent(16, create).await;
 }
 
-async fn until(api: &Api<DynamicObject>, name: &str, holds: impl Fn(&DynamicObject) -> bool) {
+pub async fn until(api: &Api<DynamicObject>, name: &str, holds: impl Fn(&DynamicObject) -> bool) {
     let mut versions = std::pin::pin!(watch_object(api.clone(), name));
     while !versions.try_next().await.unwrap().unwrap().is_some_and(|object| holds(&object)) {}
 }
 
-fn is_ready(object: &DynamicObject) -> bool {
+pub fn is_ready(object: &DynamicObject) -> bool {
     condition(&object.data, "Ready")["status"] == "True"
 }
 
@@ -168,6 +164,37 @@ async fn crowded(table: &mut Table) {
         Row::new("Its writes in those 35 s", Count((plane.writes().len() - writes) as u64))
             .needs_within(Count(0)),
     );
+    commands(table, &plane, count).await;
+}
+
+/// Each command beside what `kubectl` does for the same purpose, after one run to fill its caches.
+async fn commands(table: &mut Table, plane: &ControlPlane, count: u64) {
+    let folder = tempfile::TempDir::new().unwrap();
+    let [one, many] = [1, count].map(|count| {
+        let manifest = |n| {
+            format!("---\n{}\n", cohort_sync(&format!("c{n}"), "redis://redis", "http://exports/c"))
+        };
+        let path = folder.path().join(format!("{count}.yaml"));
+        std::fs::write(&path, (0..count).map(manifest).collect::<String>()).unwrap();
+        format!("-f={}", path.display())
+    });
+    let dry_run = |file| vec!["create", "--dry-run=server", file];
+    for (case, ours, theirs) in [
+        (
+            "status, 1 resource".into(),
+            vec!["status", "cohortsync/r0"],
+            vec!["describe", "cohortsync/r0"],
+        ),
+        (format!("status, {count} resources"), vec!["status"], vec!["get", "weir"]),
+        ("check, 1 manifest".into(), vec!["check", &one], dry_run(&one)),
+        (format!("check, {count} manifests"), vec!["check", &many], dry_run(&many)),
+    ] {
+        let weir = async || timed(async { drop(plane.weir(&ours).run().await.success()) }).await;
+        let kubectl = async || timed(async { drop(plane.run(&theirs).await) }).await;
+        let _warm = (weir().await, kubectl().await);
+        let row = Row::new(format!("weir {case}"), Time(weir().await));
+        table.add(row.beside(&format!("kubectl {}", theirs[0]), Time(kubectl().await)));
+    }
 }
 
 /// With workers in the operator's own process, the only mode in which it meets a store.
@@ -202,74 +229,4 @@ async fn hung_store(table: &mut Table) {
         Row::new("Apply to Ready, beside 20 whose store hangs", time_to_ready("beside").await)
             .beside("with none", alone),
     );
-}
-
-async fn on_a_node(table: &mut Table) {
-    let node = Node::shared("bench").await;
-    let (redis, exports, postgres) =
-        tokio::join!(node.redis().start(), node.exports(), Postgres::start());
-    let relay = crate::support::Relay::start(node.address(), postgres.port()).await;
-    exports.put("/c", "a\n");
-    postgres.execute("create table events (n int)").await;
-    let url = format!("postgres://postgres:{}@{}/postgres", postgres.password(), relay.address);
-    node.apply_secret("keys", &[("postgres", &url)]).await;
-    let (secret, address) =
-        (json!({"name": "keys", "key": "postgres"}), json!({"url": redis.url()}));
-    let deliver = json!({"http": {"url": exports.url("/")}});
-    for manifest in [
-        cohort_sync("a", &redis.url(), &exports.url("/c")),
-        resource(
-            "BufferFlush",
-            "b",
-            json!({"redis": address, "listKey": "b", "sink": {"postgres": {"urlSecretRef": secret, "table": "events"}}}),
-        ),
-        resource(
-            "SinkBudget",
-            "c",
-            json!({"postgres": {"urlSecretRef": secret}, "budget": {"default": 1}, "deliver": deliver}),
-        ),
-        resource(
-            "QueueHandoff",
-            "d",
-            json!({"redis": address, "queues": ["d"], "ack": "Explicit", "listen": {"passwordSecretRef": secret}}),
-        ),
-    ] {
-        let (kind, name) =
-            (manifest["kind"].as_str().unwrap(), manifest["metadata"]["name"].as_str().unwrap());
-        let resources =
-            weir::KINDS.iter().map(|it| it.api_resource()).find(|it| it.kind == kind).unwrap();
-        let resources = Api::namespaced_with(node.client().await, "bench", &resources);
-        let time = timed(async {
-            tokio::join!(
-                create_all(&resources, [manifest.clone()].into_iter()),
-                until(&resources, name, is_ready)
-            );
-        });
-        table.add(
-            Row::new(format!("{kind}: apply to Ready"), Time(time.await))
-                .needs_within(Time(Duration::from_secs(5))),
-        );
-
-        tokio::time::sleep(Duration::from_secs(3)).await;
-        let uid = format!("--uid={}", resources.get(name).await.unwrap().metadata.uid.unwrap());
-        let processes = std::fs::read_dir("/proc")
-            .unwrap()
-            .filter_map(|entry| entry.unwrap().file_name().to_str()?.parse::<u32>().ok());
-        let mut workers = processes.filter(|pid| {
-            std::fs::read_to_string(format!("/proc/{pid}/cmdline"))
-                .is_ok_and(|line| line.contains(&uid))
-        });
-        let pid = workers.next().unwrap();
-        let [rss, own] = ["VmRSS:", "RssAnon:"].map(|name| memory_of(pid, name).unwrap());
-        table.add(
-            Row::new(
-                format!(
-                    "{kind}: an idle worker's RSS, {} MiB of it not the program's file",
-                    own >> 20
-                ),
-                Bytes(rss),
-            )
-            .needs_within(Bytes(20 << 20)),
-        );
-    }
 }

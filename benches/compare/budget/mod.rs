@@ -5,6 +5,7 @@ mod rig;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+pub use rig::enqueue_sql;
 use rig::{Rig, WINDOW};
 use serde_json::json;
 

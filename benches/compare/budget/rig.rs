@@ -1,6 +1,7 @@
 //! A queue on a durable Postgres, and the ways to drain it.
 
 use std::{
+    ops::Range,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -24,6 +25,14 @@ pub struct Rig {
     pub budget: Manifest,
 }
 
+/// Deals `jobs` out to eight groups of each org.
+pub fn enqueue_sql(queue: &str, orgs: u64, Range { start, end }: Range<u64>) -> String {
+    format!(
+        "select weir.enqueue_all('{queue}', array_agg((n % {orgs})::text), array_agg((n / {orgs} % 8)::text), \
+         array_agg(jsonb_build_object('org', n % {orgs}))) from generate_series({start}, {end} - 1) n"
+    )
+}
+
 impl Rig {
     pub async fn start() -> Self {
         let postgres = Postgres::start_durable().await;
@@ -32,7 +41,7 @@ impl Rig {
         Self { postgres, budget }
     }
 
-    /// Makes the queue anew, with `fields` in its spec, and `jobs` dealt out to eight groups of each org.
+    /// Makes the queue anew, with `fields` in its spec, and with `jobs` waiting.
     pub async fn reset(&mut self, fields: Value, orgs: u64, jobs: u64) {
         self.postgres.execute("drop schema if exists weir cascade").await;
         let queue = json!({"urlSecretRef": {"name": "keys", "key": "queue"}});
@@ -47,11 +56,7 @@ impl Rig {
     }
 
     pub async fn enqueue(&self, orgs: u64, first: u64, end: u64) {
-        let sql = format!(
-            "select weir.enqueue_all('a', array_agg((n % {orgs})::text), array_agg((n / {orgs} % 8)::text), \
-             array_agg(jsonb_build_object('org', n % {orgs}))) from generate_series({first}, {end} - 1) n"
-        );
-        self.postgres.execute(&sql).await;
+        self.postgres.execute(&enqueue_sql("a", orgs, first..end)).await;
     }
 
     pub async fn serve(&self) -> Process {

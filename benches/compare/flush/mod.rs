@@ -1,6 +1,6 @@
 //! BufferFlush through `weir run` at its default settings, beside a sequential flusher and direct inserts.
 
-mod data;
+pub mod data;
 mod sink;
 
 use std::time::{Duration, Instant};

@@ -43,21 +43,18 @@ impl Observer {
             let mut metadata_exists = false;
             while let Some(event) = events.next().await {
                 match event {
-                    Ok(watcher::Event::Apply(pod) | watcher::Event::InitApply(pod))
-                        if is_live(&pod) =>
-                    {
-                        live.insert(pod.uid(), flags(&pod))
+                    Ok(watcher::Event::Apply(pod) | watcher::Event::InitApply(pod)) => {
+                        live.insert(pod.uid(), live_flags(&pod))
                     }
-                    Ok(watcher::Event::Apply(pod) | watcher::Event::Delete(pod)) => {
-                        live.remove(&pod.uid())
-                    }
+                    Ok(watcher::Event::Delete(pod)) => live.remove(&pod.uid()),
                     Ok(watcher::Event::Init) => {
                         live.clear();
                         continue;
                     }
                     _ => continue,
                 };
-                let (now, mut record) = (Vec::from_iter(live.values().copied()), shared.lock());
+                let (now, mut record) =
+                    (Vec::from_iter(live.values().flatten().copied()), shared.lock());
                 metadata_exists |= now.iter().any(|pod| pod.1);
                 let cleans_early = now.iter().any(|pod| pod.2) && now.iter().any(|pod| !pod.1);
                 if cleans_early || (metadata_exists && now.iter().any(|pod| pod.0 < 2)) {
@@ -87,14 +84,9 @@ impl Observer {
     }
 }
 
-fn is_live(pod: &Pod) -> bool {
-    !matches!(
-        pod.status.as_ref().and_then(|status| status.phase.as_deref()),
-        Some("Succeeded" | "Failed")
-    )
-}
-
-fn flags(pod: &Pod) -> Flags {
+/// None if the pod has ended.
+pub fn live_flags(pod: &Pod) -> Option<Flags> {
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     let container = &pod.spec.as_ref().unwrap().containers[0];
     let is_on = |name| {
         container
@@ -103,9 +95,7 @@ fn flags(pod: &Pod) -> Flags {
             .flatten()
             .any(|it| it.name == name && it.value.as_deref() == Some("true"))
     };
-    (
-        container.image.as_ref().unwrap().rsplit(':').next().unwrap().parse().unwrap(),
-        is_on("META"),
-        is_on("CLEAN"),
-    )
+    let version = container.image.as_ref().unwrap().rsplit(':').next().unwrap().parse().unwrap();
+    (!matches!(phase, Some("Succeeded" | "Failed")))
+        .then(|| (version, is_on("META"), is_on("CLEAN")))
 }

@@ -27,10 +27,13 @@ enum Fault {
     DelayConnections,
     StopApiServer,
     EditSpec,
+    LoseRedis,
+    LosePostgres,
+    AllowEviction,
 }
 
 /// How often each comes. A pod takes seconds to come back, and work must go on in between.
-const WEIGHTS: [(Fault, usize); 11] = [
+const WEIGHTS: [(Fault, usize); 14] = [
     (Fault::KillWorker, 14),
     (Fault::FreezeWorker, 20),
     (Fault::KillOperator, 2),
@@ -38,10 +41,13 @@ const WEIGHTS: [(Fault, usize); 11] = [
     (Fault::RestartRedis, 4),
     (Fault::FailRedisOver, 4),
     (Fault::RestartPostgres, 4),
-    (Fault::CutConnections, 24),
+    (Fault::CutConnections, 44),
     (Fault::DelayConnections, 8),
     (Fault::StopApiServer, 2),
     (Fault::EditSpec, 16),
+    (Fault::LoseRedis, 1),
+    (Fault::LosePostgres, 1),
+    (Fault::AllowEviction, 1),
 ];
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -58,12 +64,14 @@ async fn nothing_is_lost_doubled_or_out_of_order_under_random_faults() {
         world,
         random: fastrand::Rng::with_seed(seed),
         thaws: JoinSet::new(),
+        lags: BTreeMap::new(),
     };
     let (mut deck, mut counts) = (
         Vec::from_iter(WEIGHTS.iter().flat_map(|(fault, weight)| vec![*fault; *weight])),
         BTreeMap::new(),
     );
     soak.random.shuffle(&mut deck);
+    let mut audits = 0;
     // Even a short run meets every fault.
     for fault in
         WEIGHTS.iter().map(|(fault, _)| fault).chain(deck.iter().cycle()).take(faults as usize)
@@ -73,6 +81,7 @@ async fn nothing_is_lost_doubled_or_out_of_order_under_random_faults() {
         let struck = soak.strike(*fault).await;
         *counts.entry(*fault).or_insert(0) += u64::from(struck);
         sleep(Duration::from_millis(soak.random.u64(100..600))).await;
+        audits += u64::from(soak.world.audit_flags(&soak.client).await);
     }
     std::mem::take(&mut soak.thaws).join_all().await;
 
@@ -83,6 +92,7 @@ async fn nothing_is_lost_doubled_or_out_of_order_under_random_faults() {
         assert_eq!(condition(resource, "Safe")["status"], "True", "{resource}");
     }
     println!("seed {seed}: {} faults {counts:?}; {}", counts.values().sum::<u64>(), world.totals());
+    println!("conditions lagged by {:.1?}; flags were as Ready said {audits} times", soak.lags);
     world.assert_checker_can_fail().await;
 }
 
@@ -91,6 +101,8 @@ struct Soak {
     client: kube::Client,
     random: fastrand::Rng,
     thaws: JoinSet<()>,
+    /// The longest that a condition stayed True after each fault had made it false.
+    lags: BTreeMap<Fault, Duration>,
 }
 
 impl Soak {
@@ -116,43 +128,34 @@ impl Soak {
                 world.under_load(sleep(a_while)).await;
                 kill_process(server, Signal::CONT).unwrap();
             }
-            Fault::EditSpec => match self.random.u8(..5) {
-                0 => {
-                    world
-                        .node
-                        .patch(
-                            "bufferflush/events",
-                            json!({"spec": {"batch": {"maxRows": self.random.u8(5..100)}}}),
-                        )
-                        .await
-                }
-                1 => world
-                    .node
-                    .patch(
-                        "cohortsync/audiences",
-                        json!({"spec": {"publish": self.random.choice(["Atomic", "Incremental"])}}),
-                    )
-                    .await,
-                2 => world
-                    .node
-                    .patch(
-                        "sinkbudget/sql",
-                        json!({"spec": {"deliver": {"jobsPerDelivery": self.random.u8(1..20)}}}),
-                    )
-                    .await,
-                3 => {
-                    world
-                        .node
-                        .patch(
-                            "queuehandoff/jobs",
-                            json!({"spec": {"ackTimeout": format!("{}s", self.random.u8(1..9))}}),
-                        )
-                        .await
-                }
-                _ => world.node.apply(&rollout(self.random.usize(..=2)).to_string()).await,
-            },
+            Fault::EditSpec => self.edit_spec().await,
+            Fault::LoseRedis | Fault::LosePostgres | Fault::AllowEviction => {
+                // A frozen operator leaves status as it was.
+                std::mem::take(&mut self.thaws).join_all().await;
+                let lag = match fault {
+                    Fault::AllowEviction => world.allow_eviction().await,
+                    _ => world.lose_store(fault == Fault::LoseRedis).await,
+                };
+                let longest = self.lags.entry(fault).or_default();
+                *longest = lag.max(*longest);
+            }
         }
         true
+    }
+
+    async fn edit_spec(&mut self) {
+        let (node, random) = (&self.world.node, &mut self.random);
+        let (resource, spec) = match random.u8(..5) {
+            0 => ("bufferflush/events", json!({"batch": {"maxRows": random.u8(5..100)}})),
+            1 => (
+                "cohortsync/audiences",
+                json!({"publish": random.choice(["Atomic", "Incremental"])}),
+            ),
+            2 => ("sinkbudget/sql", json!({"deliver": {"jobsPerDelivery": random.u8(1..20)}})),
+            3 => ("queuehandoff/jobs", json!({"ackTimeout": format!("{}s", random.u8(1..9))})),
+            _ => return node.apply(&rollout(random.usize(..=2)).to_string()).await,
+        };
+        node.patch(resource, json!({"spec": spec})).await;
     }
 
     /// Freezes one of Weir's pods for a time, or else kills it.

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub struct Relay {
     /// `HOST:PORT`.
     pub address: String,
-    upstream: watch::Sender<u16>,
+    upstream: watch::Sender<Option<u16>>,
     silent_until: watch::Sender<Instant>,
     _task: AbortOnDropHandle<()>,
 }
@@ -22,7 +22,7 @@ impl Relay {
     pub async fn start(ip: IpAddr, port: u16) -> Self {
         let listener = TcpListener::bind((ip, 0)).await.unwrap();
         let (upstream, silent_until) =
-            (watch::Sender::new(port), watch::Sender::new(Instant::now()));
+            (watch::Sender::new(Some(port)), watch::Sender::new(Instant::now()));
         let (address, ports, silence) = (
             listener.local_addr().unwrap().to_string(),
             upstream.subscribe(),
@@ -31,7 +31,7 @@ impl Relay {
         let task = tokio::spawn(async move {
             while let Ok((mut outer, _)) = listener.accept().await {
                 let (mut ports, silence) = (ports.clone(), silence.clone());
-                let port = *ports.borrow_and_update();
+                let Some(port) = *ports.borrow_and_update() else { continue };
                 tokio::spawn(async move {
                     let Ok(mut inner) = TcpStream::connect(("127.0.0.1", port)).await else {
                         return;
@@ -52,7 +52,12 @@ impl Relay {
 
     /// Closes every connection, and sends new ones to `port`.
     pub fn point_at(&self, port: u16) {
-        self.upstream.send_replace(port);
+        self.upstream.send_replace(Some(port));
+    }
+
+    /// Closes every connection, new ones too, until [`Self::point_at`] is given the port that this returns.
+    pub fn shut(&self) -> u16 {
+        self.upstream.send_replace(None).expect("it is open")
     }
 
     pub fn cut(&self) {

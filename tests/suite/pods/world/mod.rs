@@ -2,6 +2,7 @@
 
 mod check;
 mod consumer;
+mod truth;
 
 use std::{sync::Arc, time::Duration};
 
