@@ -39,10 +39,14 @@ pub async fn run(table: &mut Table) {
         drain(&redis, &redis.url(), Way::Raw, consumers, count, size).await
     };
 
-    let bullmq = Rate(
-        peer("bullmq.cjs", &[&redis.port().to_string(), "100000"]).await["rate"].as_f64().unwrap(),
-    );
-    let (list, baseline) = (ours(Way::List, 64, count, 100).await, raw(64, count, 100).await);
+    // Three busy processes share the cores, and one run can be a quarter off.
+    let (mut rounds, port) = (Vec::new(), redis.port().to_string());
+    for _ in 0..3 {
+        let bullmq = Rate(peer("bullmq.cjs", &[&port, "100000"]).await["rate"].as_f64().unwrap());
+        rounds.push([bullmq, ours(Way::List, 64, count, 100).await, raw(64, count, 100).await]);
+    }
+    let [bullmq, list, baseline] =
+        [0, 1, 2].map(|way| Figure::median(rounds.iter().map(|round| round[way])));
     table.add(Row::new("64 consumers", list).beside("BullMQ", bullmq).needs_ratio(2.0));
     table.add(Row::new("64 consumers", list).beside("raw", baseline).needs_ratio(0.8));
     let deep = ours(Way::List, 64, 10 * count, 100).await;

@@ -20,6 +20,12 @@ impl Figure {
         Self::Rate(count as f64 / time.as_secs_f64())
     }
 
+    pub fn median(figures: impl Iterator<Item = Self>) -> Self {
+        let mut figures = Vec::from_iter(figures);
+        figures.sort_by(|a, b| a.cost().total_cmp(&b.cost()));
+        figures[figures.len() / 2]
+    }
+
     /// A number that is lower for the better of two figures.
     fn cost(self) -> f64 {
         match self {

@@ -93,10 +93,8 @@ fn start(Cli { command, cluster, log_format }: Cli) -> anyhow::Result<ExitCode> 
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
-    if matches!(command, Command::Operator(_) | Command::Worker(_)) {
-        // Huge pages round each of the allocator's arenas up, which is most of an idle pod's memory.
-        let _ = rustix::thread::disable_transparent_huge_pages(true);
-    }
+    // Huge pages round each of the allocator's arenas up, which is most of an idle worker's memory.
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
 
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let outcome = runtime.block_on(signals::with_shutdown(async |shutdown| match command {

@@ -17,6 +17,8 @@ use crate::{api::Problem, cohort::source::Sink};
 const PARTITIONS: usize = 256;
 /// A spilled block ends with the place of the one before it, so memory holds only the last place.
 const LINK: usize = 12;
+/// So many partitions share a spill file. Each file goes once it is drained, and the list takes its room.
+const PER_FILE: usize = 32;
 
 /// Collects members. See the module's description.
 pub struct Sorter {
@@ -26,7 +28,7 @@ pub struct Sorter {
     budget: usize,
     loan: Option<OwnedSemaphorePermit>,
     partitions: Vec<Partition>,
-    spill: Option<ScratchFile>,
+    spills: [Option<ScratchFile>; PARTITIONS / PER_FILE],
 }
 
 #[derive(Default)]
@@ -40,12 +42,8 @@ struct Partition {
     count: usize,
 }
 
-/// One member of the partition being sorted.
-#[derive(Clone, Copy, Default)]
-struct Entry {
-    hash: u64,
-    offset: usize,
-}
+/// One member of the partition being sorted: the next 32 bits of its hash, and then its offset.
+type Entry = u64;
 
 impl Sink for Sorter {
     #[inline]
@@ -80,7 +78,8 @@ impl Sorter {
 
     fn at_depth(workspace: &Workspace, depth: u32, budget: usize) -> Self {
         let partitions = (0..PARTITIONS).map(|_| Partition::default()).collect();
-        Self { workspace: workspace.clone(), depth, budget, loan: None, partitions, spill: None }
+        let spills = Default::default();
+        Self { workspace: workspace.clone(), depth, budget, loan: None, partitions, spills }
     }
 
     /// Sorts what was pushed.
@@ -118,9 +117,10 @@ impl Sorter {
     fn spill(&mut self, index: usize) -> Result<(), Problem> {
         let Partition { buffer, last_block, newest, .. } = &mut self.partitions[index];
         if !buffer.is_empty() {
+            let file = &mut self.spills[index / PER_FILE];
             buffer.extend(last_block.0.to_le_bytes().into_iter().chain(last_block.1.to_le_bytes()));
-            *last_block = (self.spill.as_ref().map_or(0, ScratchFile::len), buffer.len() as u32);
-            self.workspace.append(&mut self.spill, buffer)?;
+            *last_block = (file.as_ref().map_or(0, ScratchFile::len), buffer.len() as u32);
+            self.workspace.append(file, buffer)?;
             buffer.clear();
             *newest = (0, 0);
         }
@@ -131,7 +131,7 @@ impl Sorter {
         let (budget, deepest) = (self.budget, self.depth == 7);
         let fits = |partition: &Partition| {
             let needed = partition.bytes + partition.count * size_of::<Entry>();
-            needed <= budget / 2 || partition.count == 1 || deepest
+            needed <= (budget / 2).min(u32::MAX as usize) || partition.count == 1 || deepest
         };
         if !self.partitions.iter().all(fits) {
             // The sorter for the next byte needs the memory that these buffers hold.
@@ -141,19 +141,25 @@ impl Sorter {
             }
         }
         let (mut bytes, mut entries) = (Vec::new(), Vec::new());
-        for partition in std::mem::take(&mut self.partitions) {
+        let mut file = None;
+        for (index, partition) in std::mem::take(&mut self.partitions).into_iter().enumerate() {
+            if index.is_multiple_of(PER_FILE) {
+                file = self.spills[index / PER_FILE].take();
+            }
             if fits(&partition) {
                 bytes.clear();
                 bytes.reserve_exact(partition.bytes);
-                self.read_back(&partition, |block| {
+                partition.read_back(file.as_ref(), |block| {
                     bytes.extend_from_slice(block);
                     Ok(())
                 })?;
-                write_sorted(&bytes, partition.count, &mut entries, list)?;
+                entries.clear();
+                entries.reserve_exact(partition.count);
+                write_sorted(&bytes, self.depth, &mut entries, list)?;
             } else {
                 (bytes, entries) = Default::default();
                 let mut finer = Self::at_depth(&self.workspace, self.depth + 1, budget);
-                self.read_back(&partition, |block| {
+                partition.read_back(file.as_ref(), |block| {
                     records(block).try_for_each(|member| finer.push(member))
                 })?;
                 finer.drain_into(list)?;
@@ -161,16 +167,18 @@ impl Sorter {
         }
         Ok(())
     }
+}
 
+impl Partition {
     fn read_back(
         &self,
-        partition: &Partition,
+        file: Option<&ScratchFile>,
         mut take: impl FnMut(&[u8]) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
-        take(&partition.buffer)?;
-        let (mut offset, mut length) = partition.last_block;
+        take(&self.buffer)?;
+        let (mut offset, mut length) = self.last_block;
         let mut block = Vec::new();
-        while let Some(spill) = self.spill.as_ref().filter(|_| length > 0) {
+        while let Some(spill) = file.filter(|_| length > 0) {
             block.resize(length as usize, 0);
             spill.read_at(&mut block, offset)?;
             let (members, &[place @ .., a, b, c, d]) =
@@ -182,28 +190,28 @@ impl Sorter {
     }
 }
 
+/// Writes the members of one partition at `depth`. `entries` is empty room to sort in.
 fn write_sorted(
     bytes: &[u8],
-    count: usize,
+    depth: u32,
     entries: &mut Vec<Entry>,
     list: &mut Writer,
 ) -> Result<(), Problem> {
-    let member = |entry: &Entry| decode(&bytes[entry.offset..]).unwrap_or_default();
-    entries.clear();
-    entries.reserve_exact(count);
+    let member = |entry: &Entry| decode(&bytes[*entry as u32 as usize..]).unwrap_or_default();
     let mut offset = 0;
     for member in records(bytes) {
-        entries.push(Entry { hash: hash(member), offset });
+        let place = u32::try_from(offset).expect("a partition that fits is below 4 GiB");
+        entries.push(hash(member) << (8 * depth) << 8 >> 32 << 32 | u64::from(place));
         offset += HEADER + member.len();
     }
-    entries.sort_unstable_by_key(|entry| entry.hash);
-    for same_hash in entries.chunk_by_mut(|a, b| a.hash == b.hash) {
-        if let [only] = same_hash {
+    entries.sort_unstable();
+    for tied in entries.chunk_by_mut(|a, b| a >> 32 == b >> 32) {
+        if let [only] = tied {
             list.push(member(only))?;
             continue;
         }
-        same_hash.sort_unstable_by_key(member);
-        for repeats in same_hash.chunk_by(|a, b| member(a) == member(b)) {
+        tied.sort_unstable_by_key(|entry| (hash(member(entry)), member(entry)));
+        for repeats in tied.chunk_by(|a, b| member(a) == member(b)) {
             list.push(member(&repeats[0]))?;
         }
     }

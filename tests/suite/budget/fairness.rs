@@ -50,6 +50,22 @@ async fn orgs_take_turns_and_so_do_an_orgs_groups() {
 }
 
 #[tokio::test]
+async fn large_claim_takes_four_groups_an_org_leaves_the_rest_unlocked_and_is_still_filled() {
+    let rig = Rig::start(json!({"budget": {"default": 100}, "leaseDuration": "1h"})).await;
+    for org in 0..20 {
+        rig.fill(&format!("org{org}"), 10, 1).await;
+    }
+    rig.postgres.execute("select weir.demand('a')").await;
+    let spread = "select concat_ws(' ', count(*), count(distinct org)) from weir.claim('a', 64)";
+    let mut first = rig.postgres.connect().await;
+    execute(&mut first, "begin").await;
+    let taken: String = sqlx::query_scalar(spread).fetch_one(&mut first).await.unwrap();
+    assert_eq!((&*taken, &*rig.postgres.value(spread).await), ("64 16", "40 4"));
+    execute(&mut first, "commit").await;
+    assert_eq!(rig.postgres.value("select count(*) from weir.claim('a', 95)").await, "95");
+}
+
+#[tokio::test]
 async fn frozen_claimer_holds_only_its_own_org_and_not_for_long() {
     let rig = Rig::start(json!({})).await;
     rig.fill("held", 1, 1).await;

@@ -20,14 +20,16 @@ begin
     return array(select g.id from weir.groups g where g.id = candidate and g.suspect and g.due <= moment);
 end $$;
 
--- Locks the next orgs in line, and returns up to `wanted` of their groups, dealt out in rounds.
-create function weir.pick(queue_id int, wanted int) returns uuid[] language plpgsql as $$
+-- Locks the next orgs in line, and returns up to `wanted` of their groups, dealt out in rounds. While
+-- there are orgs enough, each gets `turn` at most.
+create function weir.pick(queue_id int, wanted int, turn int) returns uuid[] language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
     org_ids uuid[] := array(
         select o.id from weir.orgs o where o.queue = queue_id and o.ready_at <= moment
-        order by o.ready_at limit wanted for no key update skip locked
+        order by o.ready_at limit wanted / turn for no key update skip locked
     );
+    share int := case when cardinality(org_ids) = wanted / turn then turn else wanted - cardinality(org_ids) + 1 end;
 begin
     return array(
         select ready.id
@@ -35,7 +37,7 @@ begin
             select g.id, row_number() over (order by g.due rows unbounded preceding) as round
             from weir.groups g
             where g.org_id = o.id and g.due <= moment and not g.suspect
-            order by g.due limit greatest(0, least(o.cap - o.used, wanted - cardinality(org_ids) + 1))
+            order by g.due limit greatest(0, least(o.cap - o.used, share))
         ) ready
         where o.id = any (org_ids)
         order by ready.round, o.ready_at limit wanted
@@ -108,6 +110,7 @@ declare
     named weir.queues := weir.queue_named(queue);
     term interval := make_interval(secs => (named.spec ->> 'leaseSeconds')::float8);
     picked uuid[];
+    turn int;
     lent int;
 begin
     if not coalesce(max_groups between 0 and 1000 and max_jobs between 1 and 1000, false) then
@@ -119,18 +122,20 @@ begin
         perform weir.enter();
     end if;
     perform weir.reap(named.id), weir.admit(named.id);
-    -- A further round is for the suspect's neighbours, or for groups that had only repeats.
+    -- A further round is for the suspect's neighbours, for short turns, or for groups that had only repeats.
     for round in 1..100 loop
         exit when max_groups = 0;
         picked := case when round = 1 and take_suspect then weir.pick_suspect(named.id) else '{}' end;
         take_suspect := picked <> '{}';
         if not take_suspect then
-            picked := weir.pick(named.id, max_groups);
+            -- A large claim starts with longer turns, so that it leaves orgs unlocked for other claims.
+            turn := case when turn is null and max_groups >= 64 then 4 else 1 end;
+            picked := weir.pick(named.id, max_groups, turn);
             exit when picked = '{}';
         end if;
         return query select * from weir.lend(named.id, picked, max_jobs, term);
         get diagnostics lent = row_count;
-        exit when lent = cardinality(picked) and not take_suspect;
+        exit when lent = cardinality(picked) and not take_suspect and turn = 1;
         max_groups := max_groups - lent;
     end loop;
 end $$;

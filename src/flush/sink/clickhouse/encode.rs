@@ -9,7 +9,7 @@ use crate::flush::{
 };
 
 /// The fast end of the levels that still find repeats.
-const ZSTD_LEVEL: i32 = -1;
+const ZSTD_LEVEL: i32 = -3;
 
 /// For each column, its range if it holds an integer. ClickHouse wraps a value that is out of range.
 pub type Ranges = HashMap<String, Option<RangeInclusive<i128>>>;
