@@ -77,6 +77,9 @@ async fn wait_on_keys_in_different_slots_takes_exactly_one_and_tries_them_in_ord
         rig.wait_for_waiters(0).await;
     }
     rig.gateway.metrics.wait_for("weir_handoff_held_elements", 80).await;
+    for queue in &rig.queues {
+        assert_eq!(rig.redis.master_of(queue).info("cmdstat_lpush").await, "", "one was put back");
+    }
 }
 
 #[tokio::test]

@@ -113,6 +113,11 @@ async fn what_is_unknown_advances_nothing() {
         assert_eq!(fleet.deployments.get(field).await.unwrap().metadata.generation, Some(1));
         fleet.run(&["delete", "flagrollout/r"]).await;
     }
+    fleet.apply(&two_flags("Manage", &APP, 2).to_string()).await;
+    fleet.wait_for_flag(0, "Unknown", "Deployment app does not exist").await;
+    fleet.apply(&workload("Deployment", "app", 2, &[]).to_string()).await;
+    fleet.wait_for_flag(0, "Unknown", "Deployment app has no pods").await;
+    assert_eq!(fleet.variables("app").await, ["OTHER"]);
 }
 
 #[tokio::test]
