@@ -1,6 +1,6 @@
-//! One consumer's connection, and the elements that it holds.
+//! One consumer's connection, and its commands.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -12,8 +12,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{
     command::{self, Command, Pop, Verdict},
-    exchange::HoldId,
     gateway::Gateway,
+    hand::{Hand, Held},
     queue::{Message, Queue},
     resp::Reply,
     waiter::{Parcel, Waiter},
@@ -25,38 +25,6 @@ pub const LOGIN_TIME: Duration = Duration::from_secs(5);
 const HOLD_LIMIT: usize = 10_000;
 const STOPPING: &str = "ERR the gateway is stopping: connect again";
 const NOT_HELD: &str = "ERR this connection does not hold that element: only the connection that took it can settle it, and only within ackTimeout";
-
-/// An element that has been delivered.
-struct Held {
-    queue: Queue,
-    id: HoldId,
-    digest: u128,
-    due: Instant,
-    /// How many bytes had come from the client when it went out. No earlier request acknowledges it.
-    sent_at: u64,
-}
-
-/// What is left in it when it is dropped goes back.
-#[derive(Default)]
-struct Hand(VecDeque<Held>);
-
-impl Hand {
-    /// Lets go of the first `count`, with one message to each queue so that their order is kept.
-    fn let_go(&mut self, count: usize, message: impl Fn(Vec<HoldId>) -> Message) {
-        let mut rest: Vec<_> = self.0.drain(..count).collect();
-        while let Some(queue) = rest.first().map(|held| held.queue.clone()) {
-            queue.send(message(
-                rest.extract_if(.., |held| held.queue.is(&queue)).map(|held| held.id).collect(),
-            ));
-        }
-    }
-}
-
-impl Drop for Hand {
-    fn drop(&mut self) {
-        self.let_go(self.0.len(), |ids| Message::Return { ids, delivered: true, done: None });
-    }
-}
 
 struct Client<'a, S> {
     gateway: &'a Gateway,

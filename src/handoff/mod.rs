@@ -7,12 +7,14 @@ mod client;
 mod command;
 mod exchange;
 mod gateway;
+mod hand;
 mod holds;
 mod queue;
 mod resp;
 mod settings;
 mod tally;
 mod waiter;
+mod watcher;
 mod wire;
 
 use std::net::Ipv4Addr;

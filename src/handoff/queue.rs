@@ -16,6 +16,7 @@ use super::{
     settings::Settings,
     tally::Tally,
     waiter::{Claim, Parcel, Waiter},
+    watcher::{POLL, Watcher},
 };
 use crate::{
     api::{Problem, Reason, Severity},
@@ -26,8 +27,6 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(3);
 /// How often chores are done, and a watched list is looked at all the same.
 const TICK: Duration = Duration::from_millis(250);
-/// How often a queue that cannot be watched is looked at: a sorted set, or a list in a full Redis.
-const POLL: Duration = Duration::from_millis(20);
 const HOLD_LIMIT: usize = 200_000;
 /// How many waiters are taken for on the chance that elements have come.
 const HOPEFUL: usize = 64;
@@ -370,41 +369,4 @@ fn silent() -> Problem {
 
 fn reply_of(problem: &Problem) -> String {
     format!("ERR {problem}")
-}
-
-/// Says when a list may have an element, with a command that removes none.
-#[derive(Default)]
-struct Watcher {
-    wanted: Notify,
-    rang: Notify,
-}
-
-impl Watcher {
-    async fn run(&self, redis: &Redis, key: &str) {
-        let mut connection = None;
-        let watch = redis::cmd("BLMOVE").arg(key).arg(key).arg(&["LEFT", "LEFT", "2"]).take();
-        loop {
-            self.wanted.notified().await;
-            if connection.is_none() {
-                connection = redis.dedicated(key.as_bytes()).await.ok();
-            }
-            let outcome = match &connection {
-                Some(node) => {
-                    node.query::<redis::Value>(&watch).await.err().map(|problem| problem.reason)
-                }
-                None => Some(Reason::RedisUnreachable),
-            };
-            match outcome {
-                None => {}
-                Some(Reason::RedisOutOfMemory | Reason::RedisForbidden | Reason::KeyConflict) => {
-                    sleep(POLL).await
-                }
-                Some(_) => {
-                    connection = None;
-                    sleep(TICK).await;
-                }
-            }
-            self.rang.notify_one();
-        }
-    }
 }

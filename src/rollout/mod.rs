@@ -10,6 +10,7 @@ mod observe;
 pub mod plan;
 mod probe;
 mod reading;
+mod scribe;
 mod status;
 mod steer;
 mod version;

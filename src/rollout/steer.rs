@@ -5,10 +5,9 @@ use std::{sync::Arc, time::Duration};
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use kube::{
-    Api, Client, CustomResourceExt, Resource, ResourceExt,
-    api::{DynamicObject, Patch, PatchParams, PostParams},
+    Api, Client, CustomResourceExt, ResourceExt,
+    api::{DynamicObject, PostParams},
 };
-use serde::Deserialize;
 use serde_json::json;
 use tokio::{
     sync::{Notify, watch},
@@ -23,6 +22,7 @@ use super::{
     observe::{Subject, Watched},
     plan::{Facts, Plan, Step, plan, title},
     probe::Probes,
+    scribe::{DEADLINE, Scribe, status_of},
     status::{self, Circumstances, Writes},
     view::{container_index, template_of},
 };
@@ -32,12 +32,11 @@ use crate::{
         annotation::{SYNC, VERSION_FLOOR},
         flag_rollout::{FlagRollout, FlagRolloutSpec, FlagRolloutStatus, Mode},
     },
-    controller::{events, fleet::Setback, metrics::Conditions},
+    controller::{fleet::Setback, metrics::Conditions},
     host::resource_of,
     store::Backoff,
 };
 
-const DEADLINE: Duration = Duration::from_secs(45);
 /// The least time between two plans, so that a burst of pod events costs one.
 const PACE: Duration = Duration::from_millis(100);
 /// How long a change that was admitted under the last spec is given to show.
@@ -69,13 +68,6 @@ pub async fn run(client: Client, mut latest: Latest, begin: CancellationToken) {
     }
 }
 
-/// Writes to the FlagRollout itself.
-struct Scribe {
-    client: Client,
-    rollouts: Api<DynamicObject>,
-    conditions: Arc<Conditions>,
-}
-
 /// The state of one generation.
 struct Steering {
     scribe: Scribe,
@@ -91,10 +83,6 @@ struct Steering {
     sync: Option<String>,
     /// Why the last change to a workload was refused.
     refusal: Option<Problem>,
-}
-
-fn status_of(object: &DynamicObject) -> FlagRolloutStatus {
-    FlagRolloutStatus::deserialize(&object.data["status"]).unwrap_or_default()
 }
 
 impl Steering {
@@ -337,59 +325,5 @@ impl Steering {
         }
         self.refusal = None;
         Ok(())
-    }
-}
-
-impl Scribe {
-    async fn record_floor(
-        &self,
-        object: DynamicObject,
-        floor: Option<&Version>,
-    ) -> Result<DynamicObject, Setback> {
-        let recorded =
-            object.annotations().get(VERSION_FLOOR).and_then(|text| Version::parse(text));
-        let Some(floor) = floor.filter(|floor| Some(*floor) > recorded.as_ref()) else {
-            return Ok(object);
-        };
-        let metadata = json!({"resourceVersion": object.resource_version(), "annotations": {VERSION_FLOOR: floor.to_string()}});
-        let patch = Patch::Merge(json!({"metadata": metadata}));
-        let patched =
-            self.rollouts.patch(&object.name_any(), &PatchParams::default(), &patch).await;
-        patched.map_err(|error| Setback::of_request("record the version floor", error))
-    }
-
-    /// It keeps its resourceVersion, so a status for an outdated resource is refused.
-    async fn write(
-        &self,
-        object: &DynamicObject,
-        status: &FlagRolloutStatus,
-    ) -> Result<(), Setback> {
-        self.conditions.show(&status.common);
-        let mut updated = object.clone();
-        updated.data["status"] = json!(status);
-        if updated.data["status"] == object.data["status"] {
-            return Ok(());
-        }
-        let written = self
-            .rollouts
-            .replace_status(&object.name_any(), &PostParams::default(), &updated)
-            .await;
-        written.map_err(|error| Setback::of_request("write the status", error))?;
-        let regarding = object.object_ref(&FlagRollout::api_resource());
-        for event in events::between(&status_of(object).common, &status.common) {
-            // Status already holds what it says.
-            let _ = event.publish(&self.client, &regarding).await;
-        }
-        Ok(())
-    }
-
-    async fn report(&self, object: &DynamicObject, problem: Problem) {
-        let status =
-            status::of_problem(resource_of(object).generation, &status_of(object), problem);
-        if let Ok(Err(Setback::Failed(problem))) =
-            timeout(DEADLINE, self.write(object, &status)).await
-        {
-            tracing::warn!(resource = %resource_of(object).id, "{problem}");
-        }
     }
 }

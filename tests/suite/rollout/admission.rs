@@ -79,16 +79,7 @@ async fn version_floor_outlives_the_flag_the_status_the_annotation_and_the_workl
     };
 
     operator.kill();
-    fleet
-        .run(&[
-            "patch",
-            "flagrollout/r",
-            "--subresource=status",
-            "--type=merge",
-            "--patch",
-            r#"{"status":null}"#,
-        ])
-        .await;
+    fleet.wipe_status().await;
     holds().await;
     let mut operator = fleet.operator();
     assert_eq!(fleet.wait_for_flag(0, "Off", "").await["status"]["versionFloor"], "2");

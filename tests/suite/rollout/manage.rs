@@ -25,16 +25,7 @@ async fn killing_the_operator_and_wiping_status_at_every_step_skips_none() {
         let mut operator = fleet.operator();
         fleet.wait_for_variables("app", on).await;
         operator.kill();
-        fleet
-            .run(&[
-                "patch",
-                "flagrollout/r",
-                "--subresource=status",
-                "--type=merge",
-                "--patch",
-                r#"{"status":null}"#,
-            ])
-            .await;
+        fleet.wipe_status().await;
 
         let _operator = fleet.operator();
         assert_eq!(fleet.wait_for_flag(flag, state, cause).await["status"]["versionFloor"], "2");

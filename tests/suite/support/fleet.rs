@@ -100,6 +100,11 @@ impl Fleet {
         self.roll(deployment["metadata"]["name"].as_str().unwrap()).await;
     }
 
+    pub async fn wipe_status(&self) {
+        let patch = r#"--patch={"status":null}"#;
+        self.run(&["patch", "flagrollout/r", "--subresource=status", "--type=merge", patch]).await;
+    }
+
     /// The variables that are `true` in the Deployment's template.
     pub async fn variables(&self, name: &str) -> Vec<String> {
         let template = self.deployments.get(name).await.unwrap().spec.unwrap().template;

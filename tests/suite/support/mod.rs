@@ -1,6 +1,6 @@
 //! Real servers, the `weir` process, and ways to judge what they hold.
 
-// This is a toolbox: an operation keeps its counterpart even while no test calls it.
+// The tests and the benchmarks each use a part of it.
 #![allow(dead_code, unused_imports)]
 
 mod audit;

@@ -44,11 +44,6 @@ impl Postgres {
         format!("postgres://postgres:{}@127.0.0.1:{}/postgres", self.password(), self.port())
     }
 
-    /// The URL as a manifest may hold it.
-    pub fn url_without_password(&self) -> String {
-        format!("postgres://postgres@127.0.0.1:{}/postgres", self.port())
-    }
-
     pub async fn connect(&self) -> PgConnection {
         PgConnection::connect(&self.url()).await.expect("a connection to Postgres")
     }
