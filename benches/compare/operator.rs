@@ -11,7 +11,7 @@ use kube::{
 use serde_json::{Value, from_value, json};
 
 use crate::{
-    measure::{p99, timed},
+    measure::{self, p99, timed},
     scaled,
     support::{
         ControlPlane, Exports, Redis, condition, ensure, eventually, eventually_within, workload,
@@ -189,7 +189,8 @@ async fn commands(table: &mut Table, plane: &ControlPlane, count: u64) {
         ("check, 1 manifest".into(), vec!["check", &one], dry_run(&one)),
         (format!("check, {count} manifests"), vec!["check", &many], dry_run(&many)),
     ] {
-        let weir = async || timed(async { drop(plane.weir(&ours).run().await.success()) }).await;
+        let kubeconfig = format!("--kubeconfig={}", plane.kubeconfig().display());
+        let weir = async || measure::weir(ours.iter().chain([&&*kubeconfig])).await.time;
         let kubectl = async || timed(async { drop(plane.run(&theirs).await) }).await;
         let _warm = (weir().await, kubectl().await);
         let row = Row::new(format!("weir {case}"), Time(weir().await));

@@ -169,6 +169,9 @@ fn exit_code(success: bool) -> ExitCode {
 /// Which cluster to talk to.
 #[derive(Args)]
 struct Cluster {
+    /// The kubeconfig to use, in place of KUBECONFIG and ~/.kube/config.
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<std::path::PathBuf>,
     /// The kubeconfig's context to use, in place of its current one.
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
@@ -179,11 +182,20 @@ impl Cluster {
         let options =
             kube::config::KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         // The client's error repeats each of its causes, so the chain is left out.
-        let config = match self.context {
-            Some(_) => kube::Config::from_kubeconfig(&options).await.map_err(|it| it.to_string()),
-            None => kube::Config::infer().await.map_err(|it| it.to_string()),
+        let config = match (&self.kubeconfig, &self.context) {
+            (Some(path), _) => {
+                let file = kube::config::Kubeconfig::read_from(path);
+                let load = async { kube::Config::from_custom_kubeconfig(file?, &options).await };
+                load.await.map_err(|it| it.to_string())
+            }
+            (_, Some(_)) => {
+                kube::Config::from_kubeconfig(&options).await.map_err(|it| it.to_string())
+            }
+            (None, None) => kube::Config::infer().await.map_err(|it| it.to_string()),
         };
         config.map_err(|error| {
+            // Further lines quote the kubeconfig, which holds credentials.
+            let error = error.lines().next().unwrap_or_default();
             anyhow::anyhow!("cannot find a cluster: set KUBECONFIG, or run in a pod ({error})")
         })
     }

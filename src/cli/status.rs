@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
+use futures::future::try_join_all;
 use kube::{Api, Client, ResourceExt, api::DynamicObject, core::ApiResource};
 use serde::Deserialize;
 use serde_json::Value;
@@ -102,10 +103,9 @@ impl Options {
                 None => describe(&object),
             });
         }
-        let mut objects = Vec::new();
-        for kind in crate::all_kinds().iter().map(|kind| kind.api_resource()) {
-            objects.extend(api(&kind).list(&Default::default()).await.map_err(api_failure)?);
-        }
+        let list = async |kind: ApiResource| api(&kind).list(&Default::default()).await;
+        let lists = try_join_all(crate::all_kinds().iter().map(|kind| list(kind.api_resource())));
+        let objects: Vec<_> = lists.await.map_err(api_failure)?.into_iter().flatten().collect();
         Ok(match self.output {
             Some(Output::Json) => serde_json::to_string_pretty(&objects)?,
             None if objects.is_empty() => "There are no Weir resources here.".into(),

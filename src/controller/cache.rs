@@ -28,7 +28,7 @@ pub(crate) enum Change<'a, K> {
 }
 
 /// A list is decoded a page at a time, and that sets the operator's peak memory.
-const PAGE: u32 = 50;
+const PAGE: u32 = 20;
 
 /// The watches of one namespace, or of all.
 pub(crate) struct Watches {
@@ -69,15 +69,12 @@ impl Watches {
         self.filled.push(filled.clone());
         self.tasks.spawn(async move {
             let events = watcher::watcher(api, config.page_size(PAGE)).default_backoff();
-            let mut events = pin!(events.modify(|object| {
-                object.meta_mut().managed_fields = None;
-                slim(object);
-            }));
+            let mut events = pin!(events.modify(|object| object.meta_mut().managed_fields = None));
             while let Some(event) = events.next().await {
                 let Ok(event) = event.inspect_err(|error| log_failure(&plural, error)) else {
                     continue;
                 };
-                cache.apply_watcher_event(&event);
+                cache.apply_watcher_event(&event.clone().modify(slim));
                 match &event {
                     Event::Apply(object) => on_change(Change::Applied(object)),
                     Event::Delete(object) => on_change(Change::Deleted(object)),

@@ -5,7 +5,7 @@
 use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
 
 use tokio::{
-    sync::{Notify, mpsc, watch},
+    sync::{mpsc, watch},
     time::{Instant, sleep, sleep_until, timeout},
 };
 

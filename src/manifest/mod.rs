@@ -14,7 +14,10 @@ use std::{
 use kube::{api::DynamicObject, core::ApiResource};
 use serde_json::Value;
 
-use self::{documents::Document, schema::Flaw};
+use self::{
+    documents::Document,
+    schema::{Flaw, Schema},
+};
 use crate::{
     host::resource_of,
     worker::{Input, Kind, Resource, ResourceId},
@@ -67,6 +70,8 @@ pub fn load(paths: &[PathBuf], kinds: &[&'static dyn Kind]) -> Result<Vec<Manife
 struct Found {
     manifests: Vec<Manifest>,
     secrets: BTreeMap<ResourceId, secret::Data>,
+    /// By the name of the kind.
+    schemas: BTreeMap<String, Schema>,
     /// The file of each object so far, by kind and name.
     files: BTreeMap<(String, ResourceId), String>,
 }
@@ -79,7 +84,8 @@ impl Found {
                 self.secrets.insert(document.id(), secret::decode(&document.value)?);
             }
             Class::Weir(kind) => {
-                let resource = decode(kind, document)?;
+                let schema = self.schemas.entry(kind.api_resource().kind);
+                let resource = decode(kind, schema.or_insert_with(|| schema_of(kind)), document)?;
                 let input = Input { resource, secrets: Default::default() };
                 self.manifests.push(Manifest { kind, input, folder: document.folder.clone() });
             }
@@ -135,14 +141,22 @@ fn classify(object: &Value, kinds: &[&'static dyn Kind]) -> Result<Class, Flaw> 
     }
 }
 
-fn decode(kind: &dyn Kind, document: &Document) -> Result<Resource, Vec<Flaw>> {
+fn schema_of(kind: &dyn Kind) -> Schema {
     let crd = serde_json::to_value(kind.crd()).expect("a definition is JSON");
     let mut schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone();
     metadata::add_to(&mut schema);
+    Schema::new(schema)
+}
+
+fn decode(
+    kind: &dyn Kind,
+    schema: &mut Schema,
+    document: &Document,
+) -> Result<Resource, Vec<Flaw>> {
     let mut object = document.value.clone();
     // The API server drops the status of a resource that it creates.
     object["status"] = Value::Null;
-    schema::admit(&schema, &mut object)?;
+    schema.admit(&mut object)?;
 
     let object: DynamicObject = serde_json::from_value(object)
         .map_err(|_| vec![Flaw::new("metadata", "a field has the wrong type")])?;

@@ -1,9 +1,12 @@
 //! Admits an object under a structural schema as the API server does: nulls, defaults, types and
 //! bounds, and then the CEL rules.
 
-use std::{collections::HashSet, fmt};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+};
 
-use kube::core::cel::{ErrorKind, Validator};
+use kube::core::cel::{CompiledSchema, ErrorKind, Validator, compile_schema};
 use regex::Regex;
 use serde_json::{Map, Value};
 
@@ -29,29 +32,52 @@ impl fmt::Display for Flaw {
     }
 }
 
-/// Applies the schema's defaults to `object`, and returns every flaw in the result.
-pub(super) fn admit(schema: &Value, object: &mut Value) -> Result<(), Vec<Flaw>> {
-    let mut walk = Walk::default();
-    walk.value(schema, object, "");
-    let Walk { mut flaws } = walk;
-    let well_formed = flaws.is_empty();
-    for error in Validator::new().validate(schema, object, None).err().into_iter().flatten() {
-        if error.kind == ErrorKind::ValidationFailure {
-            flaws.push(Flaw::new(error.field_path, error.message));
-        } else if well_formed {
-            // Otherwise the rule tripped over a flaw that is listed already.
-            flaws.push(Flaw::new(error.field_path, format!("cannot evaluate {}", error.rule)));
+/// A schema, ready for any number of objects.
+pub(super) struct Schema {
+    json: Value,
+    rules: CompiledSchema,
+    validator: Validator,
+    patterns: Patterns,
+}
+
+/// Each pattern that has been needed so far.
+type Patterns = HashMap<String, Regex>;
+
+impl Schema {
+    pub(super) fn new(json: Value) -> Self {
+        Self {
+            rules: compile_schema(&json),
+            json,
+            validator: Validator::new(),
+            patterns: Patterns::new(),
         }
     }
-    if flaws.is_empty() { Ok(()) } else { Err(flaws) }
+
+    /// Applies the defaults to `object`, and returns every flaw in the result.
+    pub(super) fn admit(&mut self, object: &mut Value) -> Result<(), Vec<Flaw>> {
+        let mut walk = Walk { flaws: Vec::new(), patterns: &mut self.patterns };
+        walk.value(&self.json, object, "");
+        let mut flaws = walk.flaws;
+        let well_formed = flaws.is_empty();
+        let broken = self.validator.validate_compiled(&self.rules, object, None).err();
+        for error in broken.into_iter().flatten() {
+            if error.kind == ErrorKind::ValidationFailure {
+                flaws.push(Flaw::new(error.field_path, error.message));
+            } else if well_formed {
+                // Otherwise the rule tripped over a flaw that is listed already.
+                flaws.push(Flaw::new(error.field_path, format!("cannot evaluate {}", error.rule)));
+            }
+        }
+        if flaws.is_empty() { Ok(()) } else { Err(flaws) }
+    }
 }
 
-#[derive(Default)]
-struct Walk {
+struct Walk<'a> {
     flaws: Vec<Flaw>,
+    patterns: &'a mut Patterns,
 }
 
-impl Walk {
+impl Walk<'_> {
     fn value(&mut self, schema: &Value, value: &mut Value, path: &str) {
         // kubectl turns 2.0 and 1e3 into whole numbers on the way to JSON.
         if let Some(number) = value.as_f64().filter(|_| value.is_f64())
@@ -132,11 +158,16 @@ impl Walk {
         let length = text.chars().count() as f64;
         self.bounds(schema, ["minLength", "maxLength"], length, " characters", path);
         if let Some(pattern) = schema["pattern"].as_str()
-            && !Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(text))
+            && !self.pattern(pattern).is_match(text)
         {
             let hint = schema["x-hint"].as_str().map(String::from);
             self.flaw(path, hint.unwrap_or_else(|| format!("write text that matches {pattern}")));
         }
+    }
+
+    fn pattern(&mut self, pattern: &str) -> &Regex {
+        let compile = || Regex::new(pattern).expect("Weir's own patterns are valid");
+        self.patterns.entry(pattern.into()).or_insert_with(compile)
     }
 
     fn bounds(&mut self, schema: &Value, keywords: [&str; 2], amount: f64, unit: &str, path: &str) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     metadata,
-    schema::{self, Flaw},
+    schema::{Flaw, Schema},
 };
 
 pub(super) type Data = BTreeMap<String, Vec<u8>>;
@@ -15,7 +15,7 @@ pub(super) type Data = BTreeMap<String, Vec<u8>>;
 /// The Secret's values. `stringData` wins over `data`, as it does in the API server.
 pub(super) fn decode(secret: &Value) -> Result<Data, Vec<Flaw>> {
     let mut secret = secret.clone();
-    schema::admit(&schema(), &mut secret)?;
+    Schema::new(schema()).admit(&mut secret)?;
     let entries = |field: &str| {
         let entries = secret[field].as_object().into_iter().flatten();
         entries.map(|(key, value)| (key.clone(), value.as_str().unwrap_or_default()))

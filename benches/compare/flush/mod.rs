@@ -44,11 +44,13 @@ pub async fn run(table: &mut Table) {
     }
     if table.wants("flush/memory") {
         let rig = Rig::start(Sink::ClickHouse(ClickHouse::start().await)).await;
-        let (few, many) = (scaled(100_000), scaled(10_000_000));
-        let (small, large) =
-            (rig.weir(Shape::Event, few).await, rig.weir(Shape::Event, many).await);
-        let row = Row::new(format!("Peak RSS, {many} rows waiting"), Bytes(large.peak_rss));
-        table.add(row.beside(&format!("{few} waiting"), Bytes(small.peak_rss)).needs_ratio(0.8));
+        let [few, some, many] = [100_000, 1_000_000, 10_000_000].map(scaled);
+        let (small, middle) =
+            (rig.weir(Shape::Event, few).await, rig.weir(Shape::Event, some).await);
+        let large = rig.weir(Shape::Event, many).await;
+        let row = || Row::new(format!("Peak RSS, {many} rows waiting"), Bytes(large.peak_rss));
+        table.add(row().beside(&format!("{few} waiting"), Bytes(small.peak_rss)).needs_ratio(0.8));
+        table.add(row().beside(&format!("{some} waiting"), Bytes(middle.peak_rss)));
         table.add(Row::new(format!("Events, {many} waiting"), Figure::rate(many, large.time)));
     }
 }

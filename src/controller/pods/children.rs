@@ -154,8 +154,11 @@ impl Children {
 
 /// Changes whenever a child may need a write. A Deployment's status is left out by its generation.
 fn state(wanted: &Wanted, live: &DynamicObject) -> blake3::Hash {
-    let version = live.metadata.generation.map(|it| it.to_string()).or(live.resource_version());
-    blake3::hash(json!([wanted.digest, live.uid(), version, live.labels()]).to_string().as_bytes())
+    let version = match live.metadata.generation {
+        Some(generation) => json!([generation, live.labels()]),
+        None => json!(live.resource_version()),
+    };
+    blake3::hash(json!([wanted.digest, live.uid(), version]).to_string().as_bytes())
 }
 
 /// Keeps what status is judged by: reports, replicas, and the conditions that say why there are none.
@@ -170,7 +173,9 @@ fn slim(child: &mut DynamicObject) {
         }
         (reports, _) => json!({"spec": {"reports": reports}}),
     };
-    child.metadata.annotations = None;
+    (child.types, child.metadata.annotations) = (None, None);
+    // Without a generation, `state` goes by the resourceVersion alone.
+    child.metadata.labels.take_if(|_| child.metadata.generation.is_none());
 }
 
 fn taken(title: &str, owner: &Owner, live: &DynamicObject) -> Setback {

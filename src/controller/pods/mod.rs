@@ -69,7 +69,7 @@ impl Pods {
         let kind = ApiResource::erase::<Pod>(&());
         let cache = Writer::new(kind.clone());
         let pods = cache.as_reader();
-        watches.start(&kind, ours.clone(), |_| {}, cache, wake_owner(queue));
+        watches.start(&kind, ours.clone(), slim, cache, wake_owner(queue));
         let children = Children::new(client, &ours, queue, watches);
         Self { client: client.clone(), resource: resource.clone(), settings, children, pods }
     }
@@ -159,6 +159,13 @@ impl Pods {
         }
         Ok(())
     }
+}
+
+/// Keeps what the pod's owner and its health are judged by.
+fn slim(pod: &mut WorkerPod) {
+    (pod.types, pod.metadata.labels, pod.metadata.owner_references) = (None, None, None);
+    let conditions = pod.status.iter_mut().flat_map(|status| &mut status.conditions);
+    conditions.for_each(|all| all.retain(|it| ["Ready", "PodScheduled"].contains(&&*it.type_)));
 }
 
 /// Queues the resource that a changed child or pod is labelled with.

@@ -100,3 +100,14 @@ async fn metrics_go_with_their_resource() {
     world.plane.run(&["delete", RESOURCE]).await;
     has_series(0).await;
 }
+
+#[tokio::test]
+async fn broken_kubeconfig_is_named_by_its_line_and_never_quoted() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "users:\n- name: a\n  user:\n    token: planted\n   bad: [\n").unwrap();
+    let status = || crate::support::Weir::new(["status"]);
+    for weir in [status().kubeconfig(file.path()), status().arg("--kubeconfig").arg(file.path())] {
+        let said = weir.run().await.failure();
+        assert!(said.contains("line 5") && !said.contains("planted"), "{said}");
+    }
+}
