@@ -25,6 +25,7 @@ monitoring:
 
 networkPolicy:
   # Lets nothing but scrapes reach the operator, and the workers in watchNamespaces and workerNamespaces.
+  # QueueHandoff's gateways are not covered: write a policy for their clients in their namespace.
   enabled: false
   workerNamespaces: []
   metricsFrom:

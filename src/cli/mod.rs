@@ -196,7 +196,12 @@ impl Cluster {
         config.map_err(|error| {
             // Further lines quote the kubeconfig, which holds credentials.
             let error = error.lines().next().unwrap_or_default();
-            anyhow::anyhow!("cannot find a cluster: set KUBECONFIG, or run in a pod ({error})")
+            match (&self.kubeconfig, &self.context) {
+                (None, None) => anyhow::anyhow!(
+                    "cannot find a cluster: set KUBECONFIG, or run in a pod ({error})"
+                ),
+                _ => anyhow::anyhow!("check --kubeconfig and --context: {error}"),
+            }
         })
     }
 
@@ -207,6 +212,9 @@ impl Cluster {
 
 fn api_failure(error: kube::Error) -> anyhow::Error {
     match error {
+        kube::Error::Api(status) if status.code == 404 && status.details.is_none() => {
+            anyhow::anyhow!("the cluster lacks Weir's CRDs: install the chart")
+        }
         kube::Error::Api(status) => anyhow::anyhow!("{}", status.message),
         error => anyhow::anyhow!("cannot reach the cluster: {error}"),
     }

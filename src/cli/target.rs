@@ -52,6 +52,8 @@ impl Target {
         let named = self.resource.as_deref().map(parse).transpose()?;
         match named {
             Some((kind, name)) if self.paths.is_empty() => {
+                let has_workers = crate::KINDS.iter().any(|it| it.api_resource() == kind);
+                anyhow::ensure!(has_workers, Command::UNSUPPORTED);
                 let client = cluster.connect().await?;
                 let namespace = self.namespace.as_deref().unwrap_or(client.default_namespace());
                 let api = Api::namespaced_with(client.clone(), namespace, &kind);
@@ -70,6 +72,10 @@ impl Target {
     ) -> anyhow::Result<ExitCode> {
         loop {
             let Answer { lines, problems, .. } = self.ask(api, name, &command, shutdown).await?;
+            anyhow::ensure!(
+                !problems.iter().any(|it| it.ends_with(Command::UNSUPPORTED)),
+                Command::UNSUPPORTED
+            );
             lines.iter().try_for_each(say)?;
             problems.iter().for_each(|problem| eprintln!("{problem}"));
             match lines.last().and_then(|last| command.next_page(last)) {
@@ -147,6 +153,7 @@ async fn run_here(
 pub(super) fn parse(resource: &str) -> anyhow::Result<(ApiResource, &str)> {
     let (kind, name) = resource
         .split_once('/')
+        .filter(|(_, name)| !name.is_empty())
         .context("write the resource as KIND/NAME, such as cohortsync/audiences")?;
     let kind = kind.to_lowercase();
     let kind = kind.trim_end_matches(".weir.dev");

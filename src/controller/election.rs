@@ -28,6 +28,8 @@ pub struct Election {
     deadline: Arc<Mutex<Instant>>,
     /// The version of the Lease as last seen, and since when.
     seen: (Option<String>, Instant),
+    /// Whether another replica held the Lease when it was last found. Deleting it ends no term.
+    is_taken: bool,
 }
 
 impl Election {
@@ -50,7 +52,14 @@ impl Election {
             format!("{host}_{}", uuid::Uuid::new_v4()),
         );
         Ok((
-            Self { leases, name: name.into(), identity, deadline, seen: (None, Instant::now()) },
+            Self {
+                leases,
+                name: name.into(),
+                identity,
+                deadline,
+                seen: (None, Instant::now()),
+                is_taken: false,
+            },
             gated,
         ))
     }
@@ -62,7 +71,7 @@ impl Election {
         }
     }
 
-    /// Renews until that has failed for too long.
+    /// Renews until that has failed for too long, or another replica has the Lease.
     pub async fn keep(&mut self) {
         loop {
             let deadline = *self.deadline.lock();
@@ -76,9 +85,14 @@ impl Election {
 
     /// Lets another replica lead at once.
     pub async fn resign(&mut self) {
-        if std::mem::replace(&mut *self.deadline.lock(), Instant::now()) > Instant::now() {
+        if self.stop_writing() {
             self.attempt(true).await;
         }
+    }
+
+    /// Returns whether this replica led until now.
+    fn stop_writing(&self) -> bool {
+        std::mem::replace(&mut *self.deadline.lock(), Instant::now()) > Instant::now()
     }
 
     async fn attempt(&mut self, resigns: bool) -> bool {
@@ -104,9 +118,13 @@ impl Election {
             self.seen = (version.clone(), Instant::now());
         }
         let holder = lease.spec.take().and_then(|spec| spec.holder_identity);
-        if holder.is_some_and(|holder| {
-            holder != self.identity && (resigns || self.seen.1.elapsed() < TERM)
-        }) {
+        if version.is_some() {
+            self.is_taken = holder.is_some_and(|holder| holder != self.identity);
+        }
+        if self.is_taken && (resigns || self.seen.1.elapsed() < TERM) {
+            if self.stop_writing() {
+                tracing::warn!("another replica has the Lease");
+            }
             return Ok(false);
         }
         lease.spec = Some(LeaseSpec {
@@ -119,6 +137,7 @@ impl Election {
             Some(_) => self.leases.replace(&self.name, &Default::default(), &lease).await?,
             None => self.leases.create(&Default::default(), &lease).await?,
         };
+        self.is_taken = false;
         Ok(true)
     }
 }

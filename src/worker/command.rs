@@ -77,9 +77,12 @@ pub struct Request {
 }
 
 impl Command {
+    /// What is said of a kind that has no such command.
+    pub const UNSUPPORTED: &str = "this kind has no such command";
+
     /// The finding of a kind that has no such command.
     pub fn unsupported() -> Vec<Finding> {
-        vec![Err(Problem::new(Reason::InvalidSpec, "This kind has no such command."))]
+        vec![Err(Problem::new(Reason::InvalidSpec, Self::UNSUPPORTED))]
     }
 
     /// Whether its lines hold users' data.

@@ -22,7 +22,11 @@ use kube::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{build::Owner, drift::Wanted, wake_owner};
+use super::{
+    build::Owner,
+    drift::{MANAGER, Wanted},
+    wake_owner,
+};
 use crate::{
     api::{Problem, Reason, WorkerReport},
     controller::{
@@ -123,7 +127,7 @@ impl Children {
         }
         // The cache holds only parts of what has our labels, so its silence does not prove the name free.
         let live = api.get_opt(name).await.map_err(|error| failed("read", error))?;
-        let params = PostParams { field_manager: Some("weir".into()), ..Default::default() };
+        let params = PostParams { field_manager: Some(MANAGER.into()), ..Default::default() };
         let right = match live {
             None => api.create(&params, &wanted.object).await.map_err(|it| failed("create", it))?,
             Some(live) if !owner.owns(&live) => return Err(taken(&title, owner, &live)),

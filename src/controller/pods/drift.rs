@@ -8,6 +8,9 @@ use super::build::Owner;
 /// The digest of the content last written. It shows a field that is no longer wanted.
 const DIGEST_ANNOTATION: &str = "weir.dev/content";
 
+/// The name under which the API server records the fields that Weir wrote.
+pub(super) const MANAGER: &str = "weir";
+
 pub(super) struct Wanted {
     pub object: DynamicObject,
     pub digest: String,
@@ -24,10 +27,15 @@ impl Wanted {
         Self { object, digest }
     }
 
-    /// Whether `live` has everything that is wanted of it.
+    /// Whether `live` has everything that is wanted of it, and nobody else has written to its content.
     pub(super) fn is_met_by(&self, live: &DynamicObject) -> bool {
         let parts = |it: &DynamicObject| json!([it.labels(), it.annotations(), it.data]);
-        covers(&parts(live), &parts(&self.object))
+        let others = live.managed_fields().iter().filter(|entry| {
+            entry.manager.as_deref() != Some(MANAGER) && entry.subresource.is_none()
+        });
+        let mut fields =
+            others.filter_map(|entry| entry.fields_v1.as_ref()?.0.as_object()).flatten();
+        covers(&parts(live), &parts(&self.object)) && fields.all(|(name, _)| name == "f:metadata")
     }
 
     /// The update that puts `live` right. It keeps others' labels and annotations, such as the one

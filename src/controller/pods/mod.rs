@@ -168,13 +168,18 @@ fn slim(pod: &mut WorkerPod) {
     conditions.for_each(|all| all.retain(|it| ["Ready", "PodScheduled"].contains(&&*it.type_)));
 }
 
-/// Queues the resource that a changed child or pod is labelled with.
+/// Queues the resource that a changed child or pod is labelled with, or is owned by.
 fn wake_owner<K: Resource>(queue: &Queue) -> impl Fn(Change<K>) + Send + use<K> {
     let queue = queue.clone();
     move |change| match change {
         Change::Relisted => queue.push_all(),
         Change::Applied(child) | Change::Deleted(child) => {
-            if let Some((namespace, name)) = child.namespace().zip(child.labels().get(NAME_LABEL)) {
+            let owners = child
+                .owner_references()
+                .iter()
+                .filter(|it| it.api_version.starts_with("weir.dev/"));
+            for name in owners.map(|owner| &owner.name).chain(child.labels().get(NAME_LABEL)) {
+                let namespace = child.namespace().unwrap_or_default();
                 queue.push(&ResourceId { namespace, name: name.clone() });
             }
         }

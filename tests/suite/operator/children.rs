@@ -64,6 +64,8 @@ async fn drift_is_repaired_and_what_others_own_is_kept() {
 
     world.plane.run(&["label", DEPLOYMENT, "weir.dev/kind-"]).await;
     world.until(DEPLOYMENT, |it| it["metadata"]["labels"]["weir.dev/kind"] == "cohortsync").await;
+    world.plane.run(&["label", DEPLOYMENT, "weir.dev/name-"]).await;
+    world.until(DEPLOYMENT, |it| it["metadata"]["labels"]["weir.dev/name"].is_string()).await;
     let role = format!("role/{CHILD}");
     world.plane.run(&["delete", &role, "--wait=false"]).await;
     world.until(&role, |_| true).await;
@@ -86,6 +88,21 @@ async fn restarted_operator_writes_nothing_when_all_is_right() {
     let _operator = world.pods_operator().await;
 
     world.assert_no_api_writes(Duration::from_secs(3), before).await;
+}
+
+#[tokio::test]
+async fn field_that_was_added_while_no_operator_ran_is_removed() {
+    let world = World::start().await;
+    let mut operator = world.pods_operator().await;
+    world.apply().await;
+    world.ready("WorkerStarting").await;
+    operator.kill();
+    world.plane.patch(DEPLOYMENT, json!({"spec": {"paused": true, "replicas": 3}})).await;
+
+    let _operator = world.pods_operator().await;
+
+    let repaired = world.until(DEPLOYMENT, |it| it["spec"]["paused"].is_null()).await;
+    assert_eq!(repaired["spec"]["replicas"], 3);
 }
 
 #[tokio::test]

@@ -111,3 +111,17 @@ async fn broken_kubeconfig_is_named_by_its_line_and_never_quoted() {
         assert!(said.contains("line 5") && !said.contains("planted"), "{said}");
     }
 }
+
+#[tokio::test]
+async fn commands_that_cannot_work_say_why_at_once() {
+    let plane = crate::support::ControlPlane::start().await;
+    for (command, cause) in [
+        ("status", "lacks Weir's CRDs"),
+        ("status --context=other", "check --kubeconfig and --context"),
+        ("status bufferflush/", "KIND/NAME"),
+        ("dead-letters list flagrollout/r", "no such command"),
+    ] {
+        let said = plane.weir(&Vec::from_iter(command.split(' '))).run().await.failure();
+        assert!(said.contains(cause), "{command}: {said}");
+    }
+}

@@ -1,11 +1,11 @@
 //! Two operators, of which one writes.
 
-use std::fs;
+use std::{fs, time::Duration};
 
 use serde_json::{Value, json};
 
 use super::World;
-use crate::support::{Process, Weir};
+use crate::support::{Process, Weir, consistently, ensure, eventually};
 
 /// An operator that the audit log knows as the ServiceAccount `name`.
 async fn candidate(world: &World, name: &str) -> Process {
@@ -60,4 +60,26 @@ async fn frozen_leader_is_replaced_and_writes_nothing_when_it_wakes() {
 
     second.terminate().await.success();
     has_image("first").await;
+}
+
+#[tokio::test]
+async fn deleting_the_lease_ends_no_term_and_a_leader_that_finds_it_taken_stops_at_once() {
+    let world = World::start().await;
+    let mut first = candidate(&world, "first").await;
+    first.wait_for_output("this replica leads").await;
+    let second = candidate(&world, "second").await;
+    let renewals = || world.plane.writes().iter().filter(|it| it.user.ends_with(":first")).count();
+    let wanted = renewals() + 2;
+    eventually("two renewals", async || ensure(renewals() >= wanted, renewals())).await;
+
+    first.freeze();
+    world.plane.run(&["delete", "lease/weir"]).await;
+    let waits = async || ensure(!second.output().contains("leads"), "it leads");
+    consistently(Duration::from_secs(3), "the standby to wait", waits).await;
+    first.thaw();
+    world.until("lease/weir", |_| true).await;
+
+    world.plane.patch("lease/weir", json!({"spec": {"holderIdentity": "a third"}})).await;
+    first.wait_for_output("another replica has the Lease").await;
+    first.wait_for_output("no longer leads").await;
 }
