@@ -31,6 +31,32 @@ async fn million_jobs_of_a_full_org_delay_no_other_nor_do_those_of_one_with_a_fr
 }
 
 #[tokio::test]
+async fn burst_into_tables_that_the_planner_takes_for_empty_is_claimed_cheaply() {
+    let burst = "select weir.enqueue_all('a', array_agg((n % 2000)::text), array_agg((n / 2000 % 10)::text), \
+         array_agg(to_jsonb(n)), array_agg(n::text)) from generate_series(0, 99999) n";
+    for fields in [json!({}), json!({"feed": {"consumers": ["c"]}})] {
+        let rig = Rig::start(fields).await;
+        let admit_all = "select count(weir.demand('a')) from generate_series(1, 30)";
+        let fill = format!("{burst}; {admit_all}; select weir.claim('a', 200, 5)");
+        let mut connection = rig.postgres.connect().await;
+        execute(&mut connection, &format!("begin; {fill}; rollback")).await;
+        execute(&mut connection, "vacuum (truncate false)").await;
+        execute(&mut connection, &format!("{burst}; {admit_all}")).await;
+        rig.fill("new", 3, 1).await;
+
+        // A new connection has no counts left over from earlier statements.
+        let mut connection = rig.postgres.connect().await;
+        let work = "begin; select weir.fail(lease, 'x') from weir.claim('a', 2, 2); \
+             select weir.complete_all(array_agg(lease)) from weir.claim('a', 5, 2)";
+        execute(&mut connection, work).await;
+        let read = "select sum(pg_stat_get_xact_tuples_returned(oid))::bigint from pg_class \
+             where relnamespace = 'weir'::regnamespace and relname <> 'arrivals_by_org'";
+        let read: i64 = sqlx::query_scalar(read).fetch_one(&mut connection).await.unwrap();
+        assert!((14..2000).contains(&read), "two claims read {read} rows");
+    }
+}
+
+#[tokio::test]
 async fn orgs_take_turns_and_so_do_an_orgs_groups() {
     let rig = Rig::start(json!({})).await;
     for org in ["x", "y", "z"] {

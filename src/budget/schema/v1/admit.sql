@@ -28,14 +28,14 @@ begin
         (select id from above where id <> start limit 128) union all (select id from below where id <> start limit 128)
     ) into org_ids;
 
-    if exists (select from unnest(org_ids) new (id) where not exists (select from weir.orgs o where o.id = new.id))
+    if exists (select from unnest(org_ids) new (id) where not exists (select from weir.orgs o where o.id = new.id offset 0))
         and pg_try_advisory_xact_lock(weir.lock_space(), queue_id)
     then
         insert into weir.orgs (id, queue, cap, name)
         select new.id, queue_id, q.default_limit,
             (select a.org from weir.arrivals a where a.queue = queue_id and a.org_id = new.id limit 1)
         from unnest(org_ids) new (id), weir.queues q
-        where q.id = queue_id and not exists (select from weir.orgs o where o.id = new.id);
+        where q.id = queue_id and not exists (select from weir.orgs o where o.id = new.id offset 0);
     end if;
 
     org_ids := array(select o.id from weir.orgs o where o.id = any (org_ids) for no key update skip locked);
@@ -67,7 +67,8 @@ begin
         select w.id, w.org_id, queue_id, clock_timestamp(), w.head_at, w.org, w.group_key
         from woken w
         -- Its jobs may have run already, under an earlier arrival.
-        where not exists (select from weir.groups g where g.id = w.id) and exists (select from weir.jobs j where j.group_id = w.id)
+        where not exists (select from weir.groups g where g.id = w.id offset 0)
+            and exists (select from weir.jobs j where j.group_id = w.id offset 0)
         order by w.head_at
         returning org_id
     )

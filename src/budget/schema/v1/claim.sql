@@ -11,9 +11,12 @@ declare
     candidate uuid;
 begin
     select g.id into candidate
-    from weir.groups g join weir.orgs o on o.id = g.org_id
-    where g.queue = queue_id and g.suspect and g.due <= moment and o.used < o.cap and coalesce(o.paused_until <= moment, true)
-    order by g.due limit 1 for no key update of o skip locked;
+    from weir.groups g, lateral (
+        select from weir.orgs o where o.id = g.org_id and o.used < o.cap and coalesce(o.paused_until <= moment, true)
+        for no key update skip locked
+    ) locked
+    where g.queue = queue_id and g.suspect and g.due <= moment
+    order by g.due limit 1;
     if not found then
         return '{}';
     end if;
@@ -54,39 +57,38 @@ declare
     emptied bigint[];
 begin
     with heads as materialized (
-        select head.* from weir.groups g, lateral (
-            select j.group_id, j.id, j.enqueued_at, j.attempts, j.repeat_key, j.payload,
+        select g.ctid as group_place, head.* from weir.groups g left join lateral (
+            select j.ctid as place, j.id, j.enqueued_at, j.attempts, j.repeat_key, j.payload,
                 sum(octet_length(j.payload)) over (order by j.id rows unbounded preceding) as bytes
             from weir.jobs j where j.group_id = g.id
             order by j.id limit case when g.alone then 1 else max_jobs end
-        ) head
-        where g.id = any (group_ids) and head.bytes <= 4194304
+        ) head on head.bytes <= 4194304
+        where g.id = any (group_ids)
     ), firsts as (
         insert into weir.repeat_keys
         select h.repeat_key, min(h.id), clock_timestamp(), queue_id from heads h where h.repeat_key is not null group by h.repeat_key
         on conflict do nothing
         returning job_id
     ), repeats as (
-        delete from weir.jobs j using heads h
-        where h.repeat_key is not null and j.group_id = h.group_id and j.id = h.id and h.id not in (select job_id from firsts)
-            and not exists (select from weir.repeat_keys k where k.key = h.repeat_key and k.job_id = h.id)
+        delete from weir.jobs j where j.ctid = any (array(
+            select h.place from heads h
+            where h.repeat_key is not null and h.id not in (select job_id from firsts)
+                and not exists (select from weir.repeat_keys k where k.key = h.repeat_key and k.job_id = h.id offset 0)
+        ))
         returning j.id
     ), batches as (
-        select h.group_id, array_agg(h.id) as ids, array_agg(h.enqueued_at) as times,
-            string_agg('{"id":' || h.id || ',"attempt":' || h.attempts + 1 || ',"payload":' || h.payload || '}', ',') as jobs
+        select h.group_place, array_agg(h.id) filter (where h.runs) as ids, array_agg(h.enqueued_at) filter (where h.runs) as times,
+            string_agg('{"id":' || h.id || ',"attempt":' || h.attempts + 1 || ',"payload":' || h.payload || '}', ',')
+                filter (where h.runs) as jobs
         from (
-            select * from heads h where h.repeat_key is null or h.id not in (select id from repeats) order by h.group_id, h.id
+            select *, h.id is not null and (h.repeat_key is null or h.id not in (select id from repeats)) as runs
+            from heads h order by h.group_place, h.id
         ) h
-        group by h.group_id
+        group by h.group_place
     ), leased as (
         update weir.groups g
         set due = null, lease = nextval('weir.leases'), term = lease_term, expires_at = clock_timestamp() + lease_term, job_ids = b.ids
-        from (
-            select * from batches
-            union all
-            select id, null, null, null from unnest(group_ids) id where id not in (select group_id from batches)
-        ) b
-        where g.id = b.group_id
+        from batches b where g.ctid = b.group_place
         returning g.org_id, g.lease, g.org, g.name, g.suspect, b.jobs, b.times
     )
     select array_agg(l.org_id), array_agg(l.lease) filter (where l.jobs is null),

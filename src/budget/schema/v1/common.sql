@@ -1,4 +1,8 @@
 -- What the other functions share.
+--
+-- After a vacuum of an idle queue the planner takes a table for empty, and would join to it by reading
+-- all of it. So a join is a subquery that `offset 0` keeps apart, or is by the ctid of a row whose org
+-- is locked.
 
 -- The id of an org, or of one of its groups or idempotency keys.
 create function weir.id_of(queue int, org text, part text default '') returns uuid
@@ -52,9 +56,23 @@ begin
             where g.org_id = o.id and g.due is not null and not g.suspect
             order by g.due limit 1
         ) end
-    from (select id, count(*)::int as times from unnest(org_ids) id group by id) mentioned
-    where o.id = mentioned.id;
+    from (
+        select (select o.ctid from weir.orgs o where o.id = named.id) as place, count(*)::int as times
+        from unnest(org_ids) named (id) group by named.id
+    ) mentioned
+    where o.ctid = mentioned.place;
 end $$;
+
+-- Where the jobs of leases are.
+create function weir.leased_jobs(leases bigint[]) returns table (place tid, org text, group_key text)
+language sql stable as $$
+    select j.ctid, g.org, g.name from weir.groups g, lateral (
+        select j.ctid from weir.jobs j
+        where j.group_id = g.id and j.id between g.job_ids[1] and g.job_ids[cardinality(g.job_ids)] and j.id = any (g.job_ids)
+        offset 0
+    ) j
+    where g.lease = any (leases)
+$$;
 
 -- Wakes idle workers at commit. NOTIFY makes commits take turns, so this does it every 10 ms at
 -- most. Workers poll as well, and quickly after each wake.

@@ -14,7 +14,7 @@ begin
     update weir.queues q set default_limit = fallback, queried = was_queried where q.id = named.id;
     insert into weir.orgs (id, queue, cap, name)
     select weir.id_of(named.id, name), named.id, 0, name from jsonb_object_keys(listed || coalesce(queried, '{}')) name
-    where not exists (select from weir.orgs o where o.id = weir.id_of(named.id, name));
+    where not exists (select from weir.orgs o where o.id = weir.id_of(named.id, name) offset 0);
 
     with wanted as (
         select o.id, fresh.queried_limit, coalesce((listed ->> o.name)::int, fresh.queried_limit, fallback) as cap

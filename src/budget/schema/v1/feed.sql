@@ -7,9 +7,8 @@ create function weir.record_applied(segment int, leases bigint[]) returns void l
 begin
     execute format($sql$
         with applied as (
-            delete from weir.jobs j using weir.groups g
-            where g.lease = any ($1) and j.group_id = g.id and j.id = any (g.job_ids)
-            returning j.id, j.enqueued_at, $2, g.org, g.name, j.payload
+            delete from weir.jobs j using weir.leased_jobs($1) l where j.ctid = l.place
+            returning j.id, j.enqueued_at, $2, l.org, l.group_key, j.payload
         )
         insert into weir.feed_%s select nextval('weir.positions'), * from (select * from applied order by id) in_order
     $sql$, segment) using leases, clock_timestamp();

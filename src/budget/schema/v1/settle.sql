@@ -56,7 +56,7 @@ declare
 begin
     with charged as (
         update weir.jobs j set attempts = j.attempts + 1, suspect = crashed, error = cause
-        where j.group_id = held.id and j.id = any (held.job_ids)
+        where j.ctid = any (array(select place from weir.leased_jobs(array[token])))
         returning j.attempts
     )
     select max(attempts) into tried from charged;
@@ -94,13 +94,11 @@ begin
     perform weir.enter(), pg_advisory_xact_lock_shared(weir.lock_space(), 0);
     leases := weir.lock_live(leases);
     for done in
-        select q.id as queue, q.segment, array_agg(g.lease) as leases, array_agg(g.org_id) as org_ids
-        from weir.groups g join weir.queues q on q.id = g.queue
-        where g.lease = any (leases) group by q.id, q.segment
+        select g.queue, (select q.segment from weir.queues q where q.id = g.queue), array_agg(g.lease) as leases, array_agg(g.org_id) as org_ids
+        from weir.groups g where g.lease = any (leases) group by g.queue
     loop
         if done.segment is null then
-            delete from weir.jobs j using weir.groups g
-            where g.lease = any (done.leases) and j.group_id = g.id and j.id = any (g.job_ids);
+            delete from weir.jobs j where j.ctid = any (array(select place from weir.leased_jobs(done.leases)));
         else
             perform weir.record_applied(done.segment, done.leases);
         end if;
