@@ -11,11 +11,13 @@ pub struct Weir(Command);
 impl Weir {
     pub fn new(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         let mut command = tethered(env!("CARGO_BIN_EXE_weir"));
-        let inherited = ["PATH", "TMPDIR", "RUST_BACKTRACE", "WEIR_LOG"];
+        let inherited = ["PATH", "RUST_BACKTRACE", "WEIR_LOG"];
         command
             .args(args)
             .env_clear()
             .envs(env::vars_os().filter(|(name, _)| inherited.iter().any(|kept| name == kept)))
+            // A killed process leaves its scratch folder behind.
+            .env("TMPDIR", env!("CARGO_TARGET_TMPDIR"))
             // Were it unset, the client would look in the home folder.
             .env("KUBECONFIG", "/nonexistent/kubeconfig");
         Self(command)
