@@ -8,6 +8,7 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc,
     },
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -55,8 +56,8 @@ pub async fn timed(work: impl Future<Output = ()>) -> Duration {
     started.elapsed()
 }
 
-/// A client that is due to send a small read every 5 ms. A wait counts from when the read was due, so
-/// a stall counts for every read that it delays.
+/// Sends a small read every 5 ms, whether or not the last has been answered, as many clients would. A
+/// wait counts from when the read was due, so a stall counts for every read that it delays.
 pub struct Bystander {
     stop: Arc<AtomicBool>,
     waits: JoinHandle<Vec<Duration>>,
@@ -65,21 +66,24 @@ pub struct Bystander {
 impl Bystander {
     pub fn start(port: u16) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
-        let stopped = stop.clone();
-        let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
-        stream.set_nodelay(true).unwrap();
-        let waits = thread::spawn(move || {
-            let (mut due, mut waits) = (Instant::now(), Vec::new());
+        let (stopped, (sent, awaited)) = (stop.clone(), mpsc::channel());
+        let mut requests = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        requests.set_nodelay(true).unwrap();
+        let mut replies = requests.try_clone().unwrap();
+        thread::spawn(move || {
+            let mut due = Instant::now();
             while !stopped.load(Relaxed) || due < Instant::now() {
                 thread::sleep(due.saturating_duration_since(Instant::now()));
-                stream.write_all(b"SISMEMBER bystander x\r\n").unwrap();
-                stream.read_exact(&mut [0; 4]).unwrap();
-                waits.push(due.elapsed());
+                requests.write_all(b"SISMEMBER bystander x\r\n").unwrap();
+                sent.send(due).unwrap();
                 due += Duration::from_millis(5);
             }
-            waits
         });
-        Self { stop, waits }
+        let wait = move |due: Instant| {
+            replies.read_exact(&mut [0; 4]).unwrap();
+            due.elapsed()
+        };
+        Self { stop, waits: thread::spawn(|| awaited.into_iter().map(wait).collect()) }
     }
 
     pub fn p99(self) -> Duration {
