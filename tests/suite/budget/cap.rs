@@ -8,7 +8,7 @@ use std::{
 use futures::future::join_all;
 use serde_json::json;
 
-use super::rig::{OK, Rig, hang};
+use super::rig::{OK, Rig, execute, hang};
 use crate::support::{ControlPlane, consistently, ensure};
 
 /// Sixteen claimers take and free a slot until it has been won `wins` times, or by two at once.
@@ -115,4 +115,33 @@ async fn lowered_limit_drains_zero_pauses_and_an_edit_stops_no_delivery() {
         })
         .await;
     }
+}
+
+#[tokio::test]
+async fn lease_whose_claim_commits_while_a_completion_waits_is_not_settled_without_its_org() {
+    let rig = Rig::start(json!({})).await;
+    let claim = async |connection: &mut sqlx::PgConnection| -> Vec<i64> {
+        let claim = sqlx::query_scalar("select lease from weir.claim('a', 2)");
+        claim.fetch_all(connection).await.unwrap()
+    };
+    let patient = "set local idle_in_transaction_session_timeout = 0";
+    let (mut claimer, mut blocker) = (rig.postgres.connect().await, rig.postgres.connect().await);
+    rig.fill("first", 2, 1).await;
+    let early = claim(&mut claimer).await;
+    rig.fill("second", 1, 1).await;
+    execute(&mut claimer, "begin").await;
+    let late = claim(&mut claimer).await[0];
+    execute(&mut claimer, patient).await;
+    execute(&mut blocker, &format!("begin; select weir.complete({}); {patient}", early[0])).await;
+
+    let complete = format!("select weir.complete_all(array[{}, {late}])", early[1]);
+    let (completed, ()) = tokio::join!(rig.postgres.value(&complete), async {
+        rig.wait_until("select count(*) from pg_locks where not granted", "1").await;
+        execute(&mut claimer, "commit").await;
+        execute(&mut blocker, "commit").await;
+    });
+
+    assert_eq!(completed, format!("{{{}}}", early[1]));
+    rig.postgres.execute(&format!("select weir.complete({late})")).await;
+    assert_eq!(rig.postgres.value("select sum(used) from weir.orgs").await, "0");
 }

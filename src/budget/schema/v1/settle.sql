@@ -12,10 +12,12 @@ end $$;
 -- Locks the leases' orgs, and returns the leases that are live. It is the only wait for an org, and
 -- goes in one order.
 create function weir.lock_live(leases bigint[]) returns bigint[] language plpgsql as $$
+declare
+    held_orgs uuid[];
 begin
-    perform from weir.orgs o
-    where o.id = any (array(select g.org_id from weir.groups g where g.lease = any (leases)))
-    order by o.id for no key update;
+    -- A lease whose claim commits during the wait is left out, since its org is not locked.
+    select array_agg(g.lease), array_agg(g.org_id) into leases, held_orgs from weir.groups g where g.lease = any (leases);
+    perform from weir.orgs o where o.id = any (held_orgs) order by o.id for no key update;
     return array(select g.lease from weir.groups g where g.lease = any (leases) and g.expires_at > clock_timestamp());
 end $$;
 
