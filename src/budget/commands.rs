@@ -40,12 +40,18 @@ pub async fn once(order: &Order<SinkBudgetSpec>, stop: &CancellationToken) -> Fi
     }
     match board.deliveries() {
         [done, 0, 0, _] if !stop.is_cancelled() => Ok(format!("{done} deliveries")),
-        [done, failed, down, aborted] => Err(Problem::new(
-            if down > 0 { Reason::SinkUnreachable } else { Reason::SinkFailed },
-            format!(
-                "{done} deliveries were done, {failed} failed, {down} found their sink down, and {aborted} were aborted. See weir status --org."
-            ),
-        )),
+        [done, failed, down, aborted] => {
+            let id = format!("(weir.queue_named({})).id", queue.quoted);
+            let (cause,): (Option<String>,) =
+                queue.one(format!("select weir.a_failure({id}, null)")).await?;
+            let cause = cause.as_deref().unwrap_or("See weir status --org.");
+            Err(Problem::new(
+                if down > 0 { Reason::SinkUnreachable } else { Reason::SinkFailed },
+                format!(
+                    "{done} deliveries were done, {failed} failed, {down} found their sink down, and {aborted} were aborted. {cause}"
+                ),
+            ))
+        }
     }
 }
 

@@ -26,7 +26,9 @@ pub(super) async fn run(options: Options, shutdown: CancellationToken) -> anyhow
     let host = LocalHost::default();
     let mut checks = stream::iter(&manifests)
         .map(async |manifest| {
-            let problems = if options.connect { host.check(manifest).await } else { Vec::new() };
+            let mut problems =
+                if options.connect { host.check(manifest).await } else { Vec::new() };
+            problems.dedup();
             (manifest, problems)
         })
         .buffered(CHECKS_AT_ONCE);

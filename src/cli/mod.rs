@@ -68,7 +68,7 @@ enum Command {
     Approve(requests::Approval),
     /// Compares a CohortSync's indexes with what was published, to find others' writes.
     Verify(verify::Options),
-    /// Lists, exports, requeues or discards what could not be delivered.
+    /// Lists, exports, requeues or discards what a BufferFlush, SinkBudget or QueueHandoff could not deliver.
     #[command(subcommand)]
     DeadLetters(dead_letters::Options),
     /// Returns a suspended BufferFlush's unsent rows to its list, in order.

@@ -51,7 +51,7 @@ impl Engine for FlushEngine {
     async fn command(
         command: Command,
         order: Order<BufferFlushSpec>,
-        _: Host,
+        host: Host,
         stop: CancellationToken,
     ) -> Vec<Finding> {
         let lines = match command {
@@ -62,6 +62,10 @@ impl Engine for FlushEngine {
                     dead_letters::run(&redis, queues, &asked).await
                 }
                 .await
+            }
+            // Unless the command came with files, this is the worker itself.
+            Command::HandBack {} if host.files.is_none() && !order.spec.common.suspend => {
+                Err(once::still_flushing())
             }
             Command::HandBack {} => {
                 async { Ok(vec![once::hand_back(&Context::alone(&order)?, &stop).await?]) }.await

@@ -50,12 +50,15 @@ pub async fn hand_back(context: &Arc<Context>, stop: &CancellationToken) -> Find
         Ok(format!("{rows} rows returned to {:?}", context.setup.keys.list))
     });
     returned.await.map_err(|problem| match give_up.is_cancelled() {
-        true => Problem::new(
-            Reason::CommandRefused,
-            "A worker is flushing. Set spec.suspend to true, or stop the worker, and try again.",
-        ),
+        true => still_flushing(),
         false => problem,
     })
+}
+
+pub fn still_flushing() -> Problem {
+    let message =
+        "A worker is flushing. Set spec.suspend to true, or stop the worker, and try again.";
+    Problem::new(Reason::CommandRefused, message)
 }
 
 /// Pauses and returns true if `attempt` found the old flusher holding its lock.

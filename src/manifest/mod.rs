@@ -20,7 +20,7 @@ use self::{
 };
 use crate::{
     host::resource_of,
-    worker::{Input, Kind, Resource, ResourceId},
+    worker::{Input, Kind, Resource, ResourceId, Secrets},
 };
 
 /// A valid Weir resource, with those of its Secrets that were in the files.
@@ -86,7 +86,7 @@ impl Found {
             Class::Weir(kind) => {
                 let schema = self.schemas.entry(kind.api_resource().kind);
                 let resource = decode(kind, schema.or_insert_with(|| schema_of(kind)), document)?;
-                let input = Input { resource, secrets: Default::default() };
+                let input = Input { resource, secrets: Secrets::default() };
                 self.manifests.push(Manifest { kind, input, folder: document.folder.clone() });
             }
         }
@@ -107,7 +107,7 @@ impl Found {
                 let id = ResourceId { namespace: input.resource.id.namespace.clone(), name };
                 self.secrets.get(&id).map(|data| (id.name, data.clone()))
             };
-            input.secrets = names.filter_map(find).collect();
+            input.secrets = Secrets::from_iter(names.filter_map(find)).in_files();
         }
         self.manifests
     }

@@ -78,7 +78,7 @@ pub struct Request {
 
 impl Command {
     /// What is said of a kind that has no such command.
-    pub const UNSUPPORTED: &str = "this kind has no such command";
+    pub const UNSUPPORTED: &str = "this kind has no such command: --help names the kinds that do";
 
     /// The finding of a kind that has no such command.
     pub fn unsupported() -> Vec<Finding> {

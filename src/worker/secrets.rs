@@ -30,22 +30,31 @@ type Data = BTreeMap<String, Vec<u8>>;
 
 /// The data of some Secrets, by name and key.
 #[derive(Clone, Default, PartialEq)]
-pub struct Secrets(Arc<BTreeMap<String, Data>>);
+pub struct Secrets {
+    by_name: Arc<BTreeMap<String, Data>>,
+    are_files: bool,
+}
 
 impl FromIterator<(String, Data)> for Secrets {
     fn from_iter<I: IntoIterator<Item = (String, Data)>>(secrets: I) -> Self {
         // An optional Secret that does not exist is mounted as an empty folder.
-        Self(Arc::new(secrets.into_iter().filter(|(_, data)| !data.is_empty()).collect()))
+        let present = secrets.into_iter().filter(|(_, data)| !data.is_empty());
+        Self { by_name: Arc::new(present.collect()), are_files: false }
     }
 }
 
 impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+        f.debug_set().entries(self.by_name.keys()).finish()
     }
 }
 
 impl Secrets {
+    /// Marks them as read from the user's files, which is then where a missing one belongs.
+    pub fn in_files(self) -> Self {
+        Self { are_files: true, ..self }
+    }
+
     /// The keys of a Secret, which must exist.
     pub fn keys(&self, name: &str) -> Result<impl Iterator<Item = &str>, Problem> {
         Ok(self.data(name)?.keys().map(String::as_str))
@@ -58,16 +67,13 @@ impl Secrets {
 
     /// The value of a key that must exist.
     pub fn required(&self, name: &str, key: &str) -> Result<Secret, Problem> {
-        if self.0.contains_key(name) {
+        if self.by_name.contains_key(name) {
             return self.optional(name, key)?.ok_or_else(|| {
                 let message = format!("Secret {name:?} has no key {key:?}. Add that key to it.");
                 Problem::new(Reason::SecretMissing, message)
             });
         }
-        let message = format!(
-            "Secret {name:?} does not exist or is empty. Create it in the resource's namespace, with the key {key:?}."
-        );
-        Err(Problem::new(Reason::SecretMissing, message))
+        Err(self.missing(name, &format!(", with the key {key:?}")))
     }
 
     /// The value of a key that may be absent, in a Secret that must exist.
@@ -84,11 +90,15 @@ impl Secrets {
     }
 
     fn data(&self, name: &str) -> Result<&Data, Problem> {
-        self.0.get(name).ok_or_else(|| {
-            let message = format!(
-                "Secret {name:?} does not exist or is empty. Create it in the resource's namespace."
-            );
-            Problem::new(Reason::SecretMissing, message)
-        })
+        self.by_name.get(name).ok_or_else(|| self.missing(name, ""))
+    }
+
+    fn missing(&self, name: &str, detail: &str) -> Problem {
+        let fix = match self.are_files {
+            true => "Pass its manifest with -f, in the resource's namespace",
+            false => "Create it in the resource's namespace",
+        };
+        let message = format!("Secret {name:?} does not exist or is empty. {fix}{detail}.");
+        Problem::new(Reason::SecretMissing, message)
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rig::{Rig, hang};
-use crate::support::{ControlPlane, ensure, eventually};
+use crate::support::{ControlPlane, Weir, ensure, eventually, repository};
 
 #[tokio::test]
 async fn status_tells_too_few_pods_from_too_small_a_budget() {
@@ -46,4 +46,25 @@ async fn demand_is_the_work_that_could_run_and_not_the_backlog() {
     metrics.wait_for("weir_budget_demand", 3).await;
     metrics.wait_for("weir_budget_orgs_at_budget", 1).await;
     metrics.wait_for("weir_budget_running_groups", 2).await;
+}
+
+#[tokio::test]
+async fn failed_delivery_is_named_by_run_once_and_by_its_orgs_status() {
+    let mut rig = Rig::start(json!({"retry": {"backoff": "1h"}})).await;
+    let _handler = rig.handle(async |_| (500, "")).await;
+    rig.fill("acme", 1, 1).await;
+    let cause = "Group 'g0' of org 'acme' failed with: status 500: the handler's words";
+
+    let once = rig.budget.once().await.failure();
+    assert!(once.contains(cause), "{once}");
+    let why = rig.budget.command(&["status", "--org", "acme"]).run().await.success();
+    assert!(why.contains(cause), "{why}");
+}
+
+#[tokio::test]
+async fn secret_missing_from_the_files_is_reported_once_with_the_fix_for_files() {
+    let example = repository("examples/sink-budget.yaml");
+    let check = Weir::new(["check", "--connect", "-f"]).arg(example);
+    let said = check.run().await.failure();
+    assert_eq!(said.matches("Pass its manifest with -f").count(), 1, "{said}");
 }

@@ -61,6 +61,14 @@ begin
     );
 end $$;
 
+-- Why one group that is to be tried again has failed, or null if none has. A null org means any.
+create function weir.a_failure(queue_id int, org text) returns text language sql stable as $$
+    select format('Group %L of org %L failed with: %s', g.name, g.org, head.error)
+    from weir.groups g, lateral (select j.error from weir.jobs j where j.group_id = g.id order by j.id limit 1) head
+    where g.queue = queue_id and g.alone and coalesce(g.org = a_failure.org, true) and head.error is not null
+    limit 1
+$$;
+
 -- Says why an org, one of its groups or a job is waiting, from the narrowest cause to the widest.
 create function weir.explain(queue text, org text default null, group_key text default null, job_id bigint default null)
 returns setof text language plpgsql as $$
@@ -117,6 +125,7 @@ begin
         when tenant.ready_at <= clock_timestamp() then format('uses %s of its %s slots, and waits for a free worker.', tenant.used, tenant.cap)
         else format('uses %s of its %s slots, and has no other group ready.', tenant.used, tenant.cap)
     end;
+    return query select said from weir.a_failure(queue_id, org) said where group_id is null and said is not null;
 end $$;
 
 create function weir.has_work(queue text) returns boolean language sql
