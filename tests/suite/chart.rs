@@ -16,9 +16,7 @@ fn source() -> String {
 async fn a_packaged_chart_installs_the_crds_and_uninstalling_keeps_them() {
     let plane = ControlPlane::start().await;
     let folder = TempDir::new().unwrap();
-    let destination = folder.path().to_str().unwrap();
-    plane.helm(&["package", &source(), "--destination", destination]).await.success();
-    let package = format!("{destination}/weir-{}.tgz", env!("CARGO_PKG_VERSION"));
+    let package = plane.package_chart(folder.path()).await;
 
     install(&plane, &package, "image.repository=weir").await.success();
     plane.helm(&["uninstall", "weir"]).await.success();

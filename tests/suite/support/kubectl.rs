@@ -9,7 +9,7 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use super::{Finished, ensure, eventually, process::tethered, tool};
+use super::{Finished, ensure, eventually, process::tethered, repository, tool};
 
 #[derive(Clone)]
 pub struct Kubectl {
@@ -49,6 +49,13 @@ impl Kubectl {
 
     pub async fn helm(&self, args: &[&str]) -> Finished {
         self.execute("helm", args, "").await
+    }
+
+    /// Packages the chart into `folder`, and returns the package's path.
+    pub async fn package_chart(&self, folder: &Path) -> String {
+        let (chart, folder) = (repository("charts/weir"), folder.to_str().unwrap());
+        self.helm(&["package", chart.to_str().unwrap(), "--destination", folder]).await.success();
+        format!("{folder}/weir-{}.tgz", env!("CARGO_PKG_VERSION"))
     }
 
     pub async fn try_apply(&self, manifests: &str) -> Finished {

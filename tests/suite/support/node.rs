@@ -154,12 +154,11 @@ impl Node {
         &self.namespace
     }
 
-    /// Installs or upgrades the chart with further `NAME=VALUE` settings, and waits for the operator.
+    /// Installs or upgrades the packaged chart with further `NAME=VALUE` settings, and waits for the operator.
     pub async fn install(&self, values: &[&str]) {
-        let chart = repository("charts/weir");
+        let chart = self.package_chart(&folder()).await;
         let image = format!("image.repository={IMAGE},image.tag=test,image.pullPolicy=Never");
-        let mut args =
-            vec!["upgrade", "--install", "weir", chart.to_str().unwrap(), "--set", &image];
+        let mut args = vec!["upgrade", "--install", "weir", &chart, "--set", &image];
         args.extend(["--reset-values", "--force-conflicts", "--wait", "--timeout=90s"]);
         args.extend(values.iter().flat_map(|value| ["--set", value]));
         self.operator().helm(&args).await.success();
