@@ -44,7 +44,7 @@ pub async fn once(order: &Order<SinkBudgetSpec>, stop: &CancellationToken) -> Fi
             let id = format!("(weir.queue_named({})).id", queue.quoted);
             let (cause,): (Option<String>,) =
                 queue.one(format!("select weir.a_failure({id}, null)")).await?;
-            let cause = cause.as_deref().unwrap_or("See weir status --org.");
+            let cause = cause.as_deref().filter(|_| failed > 0).unwrap_or("See weir status --org.");
             Err(Problem::new(
                 if down > 0 { Reason::SinkUnreachable } else { Reason::SinkFailed },
                 format!(
