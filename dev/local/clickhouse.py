@@ -1,4 +1,4 @@
-"""A throwaway ClickHouse on loopback: its real engine, behind `clickhouse_http.py`."""
+"""Throwaway ClickHouse servers on loopback. They have no replication and no asynchronous inserts."""
 
 import secrets
 from dataclasses import dataclass
@@ -9,29 +9,56 @@ from urllib.request import ProxyHandler, Request, build_opener
 from local import tools
 from local.sandbox import Sandbox, listening
 
-# The engine serves no native port. It only takes a shard that names its own for a local one.
-CONFIG = """<clickhouse><tcp_port>{port}</tcp_port><remote_servers><default><shard>
-<replica><host>127.0.0.1</host><port>{port}</port></replica>
-</shard></default></remote_servers></clickhouse>"""
+CONFIG = """<clickhouse>
+<listen_host>127.0.0.1</listen_host><http_port>{http}</http_port><tcp_port>{tcp}</tcp_port>
+<users_config>{users}</users_config><timezone>UTC</timezone>
+<access_control_improvements>
+  <select_from_system_db_requires_grant>true</select_from_system_db_requires_grant>
+</access_control_improvements>
+<remote_servers><default>{shards}</default></remote_servers>
+</clickhouse>"""
+SHARD = "<shard><replica><host>127.0.0.1</host><port>{tcp}</port></replica></shard>"
+# The engine logs in as `default` itself, so that user can have no password.
+USERS = """<clickhouse><profiles><default/>{profiles}</profiles><users>
+<default><password/><profile>default</profile></default>
+<admin><password>{password}</password><profile>default</profile></admin>
+{users}</users></clickhouse>"""
 
 
 @dataclass(frozen=True)
 class ClickHouse:
     url: str
+    # Of the user `admin`.
     password: str
 
     def execute(self, sql: str) -> str:
-        request = Request(self.url, sql.encode(), {"X-ClickHouse-Key": self.password})
+        login = {"X-ClickHouse-User": "admin", "X-ClickHouse-Key": self.password}
+        request = Request(f"{self.url}/?default_format=TabSeparated", sql.encode(), login)
         with build_opener(ProxyHandler({})).open(request) as response:
             return str(response.read().decode())
 
 
-def start(box: Sandbox) -> ClickHouse:
-    port, password, home = box.port(), secrets.token_hex(12), box.subfolder("clickhouse")
-    (home / "config.xml").write_text(CONFIG.format(port=box.port()))
-    engine = f"{home / 'data'}?config-file={home / 'config.xml'}"
-    front = Path(__file__).with_name("clickhouse_http.py")
-    command: list[str | Path] = [tools.python("clickhouse"), "-I", front, engine, str(port)]
-    box.start("clickhouse", command, env={"PASSWORD": password})
-    box.wait("ClickHouse", partial(listening, port))
-    return ClickHouse(f"http://127.0.0.1:{port}", password)
+@dataclass(frozen=True)
+class Cluster:
+    """The cluster `default`, with one server for each shard."""
+
+    shards: list[ClickHouse]
+
+
+def start(box: Sandbox, shards: int = 1, users: str = "", profiles: str = "") -> Cluster:
+    """`users` and `profiles` are XML, since this engine has no CREATE USER."""
+    ports = [(box.port(), box.port()) for _ in range(shards)]
+    members = "".join(SHARD.format(tcp=tcp) for _, tcp in ports)
+    password, engine = secrets.token_hex(12), Path(__file__).with_name("clickhouse_engine.py")
+    servers = []
+    for http, tcp in ports:
+        home = box.subfolder(f"clickhouse-{http}")
+        access = USERS.format(password=password, users=users, profiles=profiles)
+        (home / "users.xml").write_text(access)
+        config = CONFIG.format(http=http, tcp=tcp, users=home / "users.xml", shards=members)
+        (home / "config.xml").write_text(config)
+        box.start(home.name, [tools.python("clickhouse"), "-I", engine, home])
+        servers.append(ClickHouse(f"http://127.0.0.1:{http}", password))
+    for _, tcp in ports:
+        box.wait("ClickHouse", partial(listening, tcp))
+    return Cluster(servers)

@@ -37,8 +37,10 @@ GROUPS = {
         ),
     ),
     "redis": Group(("redis-server", "redis-cli"), conda=("redis-server==8.8.0",)),
-    "postgres": Group(("postgres", "initdb", "pg_isready", "psql"), conda=("postgresql==18.6",)),
-    "clickhouse": Group((), pip=("--no-deps", "chdb-core==26.12.0", "zstandard==0.25.0")),
+    "postgres": Group(
+        ("postgres", "initdb", "pg_dump", "pg_isready", "psql"), conda=("postgresql==18.6",)
+    ),
+    "clickhouse": Group((), pip=("--no-deps", "chdb-core==26.12.0")),
     "clients": Group((), pip=("psycopg[binary]==3.3.2", "redis==7.1.0")),
     "helm": Group(("helm",), conda=("kubernetes-helm==4.2.0",)),
     "prometheus": Group(("prometheus",), conda=("prometheus==2.34.0",)),
