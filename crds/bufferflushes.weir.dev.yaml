@@ -310,7 +310,7 @@ spec:
                         - message: "Weir decides the settings for deduplication, blocks, asynchronous and distributed inserts, skipped errors and unknown fields, and the parameters of HTTP: remove those"
                           rule: >-
                             self.all(name, name.matches('^[a-z0-9_]+$') &&
-                            !name.matches('dedup|async_insert|block_size|block_limits|max_block|allow_errors|ignore_errors|parallel_parsing|skip_unknown_fields|skip_unavailable|overflow_mode|distributed_|shard|transaction|compatibility|^param_|^(query|query_id|database|user|password|profile|role|session_id|session_check|compress|decompress|default_format|wait_end_of_query)$'))
+                            !name.matches('dedup|async_insert|block_size|block_limits|max_block|connection_handling|allow_errors|ignore_errors|parallel_parsing|skip_unknown_fields|skip_unavailable|overflow_mode|distributed_|shard|transaction|compatibility|^param_|^(query|query_id|database|user|password|profile|role|session_id|session_check|compress|decompress|default_format|wait_end_of_query)$'))
                       table:
                         description: The table's name, with no quotes. It cannot change.
                         maxLength: 256

@@ -19,7 +19,7 @@ CONFIG = """<clickhouse>
 </clickhouse>"""
 SHARD = "<shard><replica><host>127.0.0.1</host><port>{tcp}</port></replica></shard>"
 # The engine logs in as `default` itself, so that user can have no password.
-USERS = """<clickhouse><profiles><default/>{profiles}</profiles><users>
+USERS = """<clickhouse><profiles>{profiles}</profiles><users>
 <default><password/><profile>default</profile></default>
 <admin><password>{password}</password><profile>default</profile></admin>
 {users}</users></clickhouse>"""
@@ -45,7 +45,7 @@ class Cluster:
     shards: list[ClickHouse]
 
 
-def start(box: Sandbox, shards: int = 1, users: str = "", profiles: str = "") -> Cluster:
+def start(box: Sandbox, shards: int = 1, users: str = "", profiles: str = "<default/>") -> Cluster:
     """`users` and `profiles` are XML, since this engine has no CREATE USER."""
     ports = [(box.port(), box.port()) for _ in range(shards)]
     members = "".join(SHARD.format(tcp=tcp) for _, tcp in ports)

@@ -15,7 +15,7 @@ use super::{
 };
 
 /// Settings that Weir must decide, and parameters of the HTTP interface that are no settings.
-const RESERVED_SETTINGS: &str = "dedup|async_insert|block_size|block_limits|max_block|allow_errors|\
+const RESERVED_SETTINGS: &str = "dedup|async_insert|block_size|block_limits|max_block|connection_handling|allow_errors|\
 ignore_errors|parallel_parsing|skip_unknown_fields|skip_unavailable|overflow_mode|distributed_|\
 shard|transaction|compatibility|^param_|^(query|query_id|database|user|password|profile|role|\
 session_id|session_check|compress|decompress|default_format|wait_end_of_query)$";

@@ -43,6 +43,8 @@ reasons! {
         StoresChecked,
         /// No worker has been able to check the stores.
         NotChecked,
+        /// A store does not show something that the promise rests on. Work goes on.
+        StoreUnverified,
         /// `spec.suspend` is true.
         Suspended,
         /// The worker Deployment has no replicas.
@@ -73,6 +75,8 @@ reasons! {
         WaitingForLease,
         /// The lease ran out or was taken while work was under way.
         LeaseLost,
+        /// Work is due, and none has been done for a minute.
+        NoProgress,
         /// A request to the Kubernetes API failed.
         ApiRequestFailed,
         /// Redis cannot be reached, or cannot serve for now.
@@ -99,6 +103,8 @@ reasons! {
         PostgresUnreachable,
         /// The queue's database gave an error that has no reason of its own.
         PostgresFailed,
+        /// The queue's database crashed or failed over, and leases that it lost may still be in use.
+        PostgresRecovering,
         /// `budget.query` failed, so the last limits that it gave still hold.
         BudgetQueryFailed,
         /// The chart's admission policies are not in force.
@@ -133,7 +139,7 @@ reasons! {
         RedisAuthFailed,
         /// The Redis user may not run a command or touch a key.
         RedisForbidden,
-        /// Redis is too old, or is not what `redis.mode` says.
+        /// Redis is too old, is Dragonfly or a sharding proxy, or is not what `redis.mode` says.
         RedisUnsupported,
         /// Redis is at `maxmemory`.
         RedisOutOfMemory,

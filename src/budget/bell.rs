@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
-use sqlx::postgres::{PgListener, PgPoolOptions};
+use sqlx::{
+    Connection,
+    postgres::{PgListener, PgPoolOptions},
+};
 use tokio::sync::Notify;
 
-use crate::store::{Endpoint, postgres::options};
+use crate::store::postgres::Server;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 /// Passes each notification on to `bell`. It never returns.
-pub async fn listen(endpoint: &Endpoint, bell: &Notify) {
+pub async fn listen(server: &Server, bell: &Notify) {
     loop {
-        if let Ok(options) = options(endpoint) {
+        if let Ok((probe, options)) = server.find().await {
+            let _ = probe.close().await;
             let pool = PgPoolOptions::new().max_connections(1).connect_lazy_with(options);
             if let Ok(mut listener) = PgListener::connect_with(&pool).await
                 && listener.listen("weir").await.is_ok()

@@ -10,7 +10,7 @@ use super::{deliver::Outcome, plan::Plan};
 use crate::{
     api::{Problem, Reason, Role, sink_budget::SinkBudgetDetail},
     worker::{
-        Report, ResourceId, Safety,
+        PROGRESS_LIMIT, ProgressClock, Report, ResourceId, Safety,
         metrics::{Counter, Gauge, Metric, Series},
     },
 };
@@ -40,6 +40,12 @@ pub struct Survey {
     dead: i64,
     /// Grows with each job and each lease.
     activity: i64,
+    /// Whether claims wait for leases that a crash or a failover may have lost.
+    recovering: bool,
+    /// When a group was last claimed. It is given only while some can be, and none is running.
+    last_claim: Option<i64>,
+    /// Groups that their sink has turned away for over a minute.
+    turned_away: Vec<String>,
     blocked: Vec<String>,
     /// Orgs, and what their sinks last said.
     down: Vec<(String, String)>,
@@ -70,6 +76,18 @@ impl Survey {
                 Reason::FeedLagging,
                 format!(
                     "The consumers {lagging:?} are past feed.maxLag, and the feed grows. {fix}."
+                ),
+            )
+        } else if self.recovering {
+            let message = "Postgres crashed or failed over, and may have lost leases that are still in use. Claims go on after one leaseDuration.";
+            (Reason::PostgresRecovering, message.into())
+        } else if !self.turned_away.is_empty() {
+            let fix = "Find out from the sink's log what it has against their first jobs";
+            (
+                Reason::NoProgress,
+                format!(
+                    "The sink takes other groups, and has turned {:?} away for over a minute. {fix}.",
+                    self.turned_away
                 ),
             )
         } else {
@@ -110,6 +128,7 @@ struct State {
     query: Option<Problem>,
     claims: Option<Problem>,
     gauges: Option<[Series<Gauge>; 5]>,
+    progress: ProgressClock<i64>,
 }
 
 impl Board {
@@ -131,7 +150,11 @@ impl Board {
     }
 
     pub fn kept(&self, kept: Result<Option<Survey>, Problem>) {
-        self.change(|state| state.kept = Some(kept));
+        self.change(|state| {
+            state.kept = Some(kept);
+            let claimable = state.survey().filter(|survey| !survey.recovering);
+            state.progress.observe(claimable.and_then(|survey| survey.last_claim));
+        });
     }
 
     pub fn queried(&self, problem: Option<Problem>) {
@@ -182,7 +205,8 @@ impl Board {
                 role: Role::Active,
                 leaves_commands: survey.is_none(),
                 problem: (state.claims.clone().or(state.query.clone()))
-                    .or_else(|| survey.as_ref()?.problem(state.max_lag)),
+                    .or_else(|| survey.as_ref()?.problem(state.max_lag))
+                    .or_else(|| state.stall()),
                 safety: Safety::Safe,
                 summary: state.summary.clone(),
                 ..Report::default()
@@ -193,6 +217,11 @@ impl Board {
 }
 
 impl State {
+    fn stall(&self) -> Option<Problem> {
+        let message = "Groups are ready and their orgs have room, but no worker has claimed one for a minute. Start your own workers, or set deliver.";
+        self.progress.has_stalled(PROGRESS_LIMIT).then(|| Problem::new(Reason::NoProgress, message))
+    }
+
     fn survey(&self) -> Option<&Survey> {
         self.kept.as_ref()?.as_ref().ok()?.as_ref()
     }

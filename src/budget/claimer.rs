@@ -2,7 +2,7 @@
 //!
 //! One loop serves all of a pod's slots, so that a round of completions and claims is one round trip.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 
 use tokio::{
     sync::{Notify, watch},
@@ -29,6 +29,8 @@ const POLLS: (Duration, Duration) = (Duration::from_millis(2), Duration::from_mi
 const GRACE: (Duration, Duration) = (Duration::from_secs(15), Duration::from_secs(3));
 /// The share of a lease that is trusted. The rest is for aborting a delivery.
 const TRUSTED: f64 = 0.8;
+/// How often leases that this worker has lost track of are given back, if no error calls for that.
+const GIVE_BACK_PAUSE: Duration = Duration::from_secs(5);
 
 struct Lease {
     /// When its delivery must have stopped.
@@ -48,11 +50,17 @@ pub struct Claimer<'a> {
     ended: Vec<(i64, Outcome)>,
     /// Nothing is claimed until what runs has ended, because a suspect's last attempt runs alone.
     is_clearing: bool,
+    /// The numbers of this worker's claims so far. They start at random, so no other has them.
+    claim_ids: Range<i64>,
+    give_back_due: Instant,
 }
 
 impl<'a> Claimer<'a> {
     pub fn new(queue: Arc<Queue>, board: &'a Board, plans: watch::Receiver<InForce>) -> Self {
+        let first_claim = (uuid::Uuid::new_v4().as_u64_pair().0 >> 2) as i64;
         Self {
+            claim_ids: first_claim..first_claim,
+            give_back_due: Instant::now() + GIVE_BACK_PAUSE,
             queue,
             board,
             plans,
@@ -72,7 +80,7 @@ impl<'a> Claimer<'a> {
         };
         tokio::select! {
             () = self.work(stop, &bell) => {}
-            () = bell::listen(queue.endpoint(), &bell) => {}
+            () = bell::listen(queue.server(), &bell) => {}
             () = overdue => {}
         }
         self.abort().await;
@@ -89,9 +97,8 @@ impl<'a> Claimer<'a> {
         {
             self.round(&stop).await?;
             idle_rounds = usize::from(self.leases.is_empty());
-            if !self.leases.is_empty() {
-                self.wait(Some(POLLS.1), &Notify::new(), &stop).await;
-            }
+            let poll = if self.leases.is_empty() { POLLS.0 } else { POLLS.1 };
+            self.wait(Some(poll), &Notify::new(), &stop).await;
             if self.ended.iter().any(|(_, outcome)| matches!(outcome, Outcome::SinkDown { .. })) {
                 stop.cancel();
             }
@@ -106,6 +113,7 @@ impl<'a> Claimer<'a> {
             let round = self.round(stop).await;
             self.board.claimed(round.clone().err());
             let Ok(claimed) = round else {
+                self.give_back_due = Instant::now();
                 sleep(retries.next_pause()).await;
                 continue;
             };
@@ -149,6 +157,7 @@ impl<'a> Claimer<'a> {
             self.ended.push(ended.expect("a delivery does not panic"));
         }
         self.settle_setbacks().await?;
+        self.give_back().await?;
 
         let (plan, wanted) = (self.plans.borrow().clone(), self.room(stop));
         if wanted == 0 && self.ended.is_empty() {
@@ -160,8 +169,11 @@ impl<'a> Claimer<'a> {
         let take_suspect =
             !self.leases.iter().any(|(token, lease)| lease.suspect && !is_done(token));
         let (queue, done) = (&self.queue.quoted, array(self.ended.iter().map(|(token, _)| *token)));
-        let claim =
-            format!("select * from weir.claim({queue}, {wanted}, {jobs}, {take_suspect}, {done})");
+        let claim = format!(
+            "set local weir.claim_id = {}; select * from weir.claim({queue}, {wanted}, {jobs}, {take_suspect}, {done})",
+            self.claim_ids.end
+        );
+        self.claim_ids.end += 1;
         let asked = Instant::now();
         let claimed: Vec<Delivery> = self.queue.all(claim).await?;
 
@@ -191,6 +203,26 @@ impl<'a> Claimer<'a> {
             }
         }
         Ok(count)
+    }
+
+    /// Tells the database that this worker is alive, and has no leases but those that it knows. A lost
+    /// answer to a claim, or an outage that outlasts a lease, then costs no job an attempt.
+    async fn give_back(&mut self) -> Result<(), Problem> {
+        if Instant::now() < self.give_back_due || self.claim_ids.is_empty() {
+            return Ok(());
+        }
+        let (Range { start, end }, queue) = (&self.claim_ids, &self.queue.quoted);
+        // A delivery that was done too late cannot be completed, and must not count as a crash.
+        let is_lapsed = |token: &i64| *self.leases[token].deadline.borrow() <= Instant::now();
+        let done_late = self.ended.iter().map(|(token, _)| *token).filter(is_lapsed);
+        let done_late: Vec<_> = done_late.collect();
+        let kept = array(self.leases.keys().copied().filter(|token| !done_late.contains(token)));
+        if !done_late.is_empty() {
+            self.queue.run(format!("select weir.complete_all({})", array(done_late))).await?;
+        }
+        self.queue.run(format!("select weir.give_back({queue}, {start}, {end}, {kept})")).await?;
+        self.give_back_due = Instant::now() + GIVE_BACK_PAUSE;
+        Ok(())
     }
 
     fn room(&self, stop: &CancellationToken) -> usize {
@@ -264,6 +296,7 @@ impl<'a> Claimer<'a> {
             while let Some(Ok(ended)) = self.running.join_next().await {
                 self.ended.push(ended);
             }
+            self.give_back_due = Instant::now();
             self.round(&stopped).await
         })
         .await;

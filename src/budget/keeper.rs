@@ -144,7 +144,7 @@ impl<'a> Keeper<'a> {
             literal(&self.name)
         );
         // If this fails, the term runs out by itself.
-        let _ = self.queue.send(resign, Duration::from_secs(1)).await;
+        let _ = self.queue.transact(resign, Duration::from_secs(1)).await;
     }
 }
 

@@ -4,13 +4,9 @@ use std::time::Duration;
 
 use sqlx::{AssertSqlSafe, Connection};
 
-use super::queue::SCHEMES;
 use crate::{
     api::{Problem, Reason, sink_budget::SinkBudgetSpec},
-    store::{
-        Endpoint,
-        postgres::{connect, within},
-    },
+    store::postgres::{Server, within},
     worker::Order,
 };
 
@@ -19,7 +15,7 @@ const ORG_LIMIT: i64 = 200_000;
 
 #[derive(Clone, PartialEq)]
 pub struct LimitQuery {
-    endpoint: Endpoint,
+    server: Server,
     query: String,
 }
 
@@ -27,16 +23,19 @@ impl LimitQuery {
     pub fn resolve(order: &Order<SinkBudgetSpec>) -> Result<Option<Self>, Problem> {
         let Some(query) = &order.spec.budget.query else { return Ok(None) };
         let endpoint = order.spec.budget.postgres.as_ref().unwrap_or(&order.spec.postgres);
-        let endpoint = Endpoint::resolve(endpoint, SCHEMES, &order.secrets)?;
-        Ok(Some(Self { endpoint, query: query.trim_end().trim_end_matches(';').into() }))
+        let server = Server::resolve(endpoint, &order.secrets)?;
+        Ok(Some(Self { server, query: query.trim_end().trim_end_matches(';').into() }))
     }
 
     /// A JSON object with each org's limit.
     pub async fn run(&self) -> Result<String, Problem> {
         let answer = within(TIMEOUT, async {
-            let mut connection = connect(&self.endpoint).await?;
-            let begin =
-                format!("begin read only; set local statement_timeout = {}", TIMEOUT.as_millis());
+            let mut connection = self.server.connect().await?;
+            let begin = format!(
+                "begin read only; {} set local statement_timeout = {}",
+                self.server.choose_schema(),
+                TIMEOUT.as_millis()
+            );
             sqlx::raw_sql(AssertSqlSafe(begin)).execute(&mut connection).await?;
             let sql = include_str!("limits.sql").replace("<most>", &(ORG_LIMIT + 1).to_string());
             let query = sqlx::query_as(AssertSqlSafe(sql.replace("<query>", &self.query)));
@@ -54,7 +53,7 @@ impl LimitQuery {
         };
         let message = format!(
             "budget.query failed on {}: {cause}. Correct it. Its last limits hold, and if it has given none, only budget.orgs run.",
-            self.endpoint
+            self.server
         );
         Err(Problem::new(Reason::BudgetQueryFailed, message))
     }

@@ -10,27 +10,23 @@ use sqlx::{AssertSqlSafe, FromRow, Row, postgres::PgRow};
 
 use crate::{
     api::{Problem, Reason, sink_budget::SinkBudgetSpec},
-    store::{
-        Endpoint,
-        postgres::{Pool, PostgresError, literal, within},
-    },
+    store::postgres::{Pool, PostgresError, Server, literal, within},
     worker::Order,
 };
 
-pub const SCHEMES: [&str; 2] = ["postgres", "postgresql"];
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Where a queue is.
 #[derive(Clone, PartialEq)]
 pub struct Address {
-    endpoint: Endpoint,
+    server: Server,
     name: String,
 }
 
 impl Address {
     pub fn of(order: &Order<SinkBudgetSpec>) -> Result<Self, Problem> {
-        let endpoint = Endpoint::resolve(&order.spec.postgres, SCHEMES, &order.secrets)?;
-        Ok(Self { endpoint, name: order.spec.queue.as_ref().unwrap_or(&order.id.name).clone() })
+        let server = Server::resolve(&order.spec.postgres, &order.secrets)?;
+        Ok(Self { server, name: order.spec.queue.as_ref().unwrap_or(&order.id.name).clone() })
     }
 }
 
@@ -85,20 +81,20 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(Address { endpoint, name }: Address) -> Self {
-        Self { quoted: literal(&name), name, pool: Pool::new(endpoint) }
+    pub fn new(Address { server, name }: Address) -> Self {
+        Self { quoted: literal(&name), name, pool: Pool::new(server) }
     }
 
-    pub fn endpoint(&self) -> &Endpoint {
-        self.pool.endpoint()
+    pub fn server(&self) -> &Server {
+        self.pool.server()
     }
 
     pub async fn run(&self, sql: String) -> Result<(), Problem> {
-        self.send(sql, TIMEOUT).await.map(drop)
+        self.transact(sql, TIMEOUT).await.map(drop).map_err(|error| self.explain(&error))
     }
 
     pub async fn all<T: for<'r> FromRow<'r, PgRow>>(&self, sql: String) -> Result<Vec<T>, Problem> {
-        let rows = self.send(sql, TIMEOUT).await?;
+        let rows = self.transact(sql, TIMEOUT).await.map_err(|error| self.explain(&error))?;
         rows.iter().map(T::from_row).collect::<Result<_, _>>().map_err(|error| {
             Problem::new(Reason::PostgresFailed, format!("{self} gave an odd answer: {error}."))
         })
@@ -110,34 +106,45 @@ impl Queue {
         row.ok_or_else(|| Problem::new(Reason::PostgresFailed, format!("{self} gave no answer.")))
     }
 
-    pub async fn send(&self, sql: String, limit: Duration) -> Result<Vec<PgRow>, Problem> {
+    /// Runs `sql` at the isolation level that the functions need, whatever the database's default.
+    pub async fn transact(
+        &self,
+        sql: String,
+        limit: Duration,
+    ) -> Result<Vec<PgRow>, PostgresError> {
+        self.send(format!("set transaction isolation level read committed; {sql}"), limit).await
+    }
+
+    /// Runs `sql` as it is.
+    pub async fn send(&self, sql: String, limit: Duration) -> Result<Vec<PgRow>, PostgresError> {
         let rows = within(limit, async {
             let mut connection = self.pool.take().await?;
             let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut connection).await?;
             self.pool.keep(connection);
             Ok(rows)
         });
-        rows.await.map_err(|error| {
-            self.pool.clear();
-            let (reason, fix) = match &error {
-                PostgresError::Statement { code, .. } if code == "42501" => {
-                    (Reason::PostgresAuthFailed, "Connect as the owner of the schema weir")
-                }
-                PostgresError::Statement { .. } => (Reason::PostgresFailed, "Check its log"),
-                other => other.reason([
-                    Reason::PostgresUnreachable,
-                    Reason::PostgresAuthFailed,
-                    Reason::PostgresUnsupported,
-                ]),
-            };
-            Problem::new(reason, format!("{self}: {error}. {fix}."))
-        })
+        rows.await.inspect_err(|_| self.pool.clear())
+    }
+
+    pub fn explain(&self, error: &PostgresError) -> Problem {
+        let (reason, fix) = match error {
+            PostgresError::Statement { code, .. } if code == "42501" => {
+                (Reason::PostgresAuthFailed, "Connect as the owner of the schema weir")
+            }
+            PostgresError::Statement { .. } => (Reason::PostgresFailed, "Check its log"),
+            other => other.reason([
+                Reason::PostgresUnreachable,
+                Reason::PostgresAuthFailed,
+                Reason::PostgresUnsupported,
+            ]),
+        };
+        Problem::new(reason, format!("{self}: {error}. {fix}."))
     }
 }
 
 impl fmt::Display for Queue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Postgres at {}", self.endpoint())
+        write!(f, "Postgres at {}", self.server())
     }
 }
 

@@ -39,8 +39,8 @@ async fn vacuum(queue: &Queue, board: &Board, tables: &str) {
         let (activity, started) = (board.activity(), Instant::now());
         if activity.is_some() && std::mem::replace(&mut vacuumed, activity) != activity {
             let vacuum = format!("vacuum (skip_locked, truncate false) {tables}");
-            if let Err(problem) = queue.send(vacuum, VACUUM_TIMEOUT).await {
-                tracing::warn!("{problem}");
+            if let Err(error) = queue.send(vacuum, VACUUM_TIMEOUT).await {
+                tracing::warn!("{}", queue.explain(&error));
             }
             sleep(started.elapsed() * REST).await;
         }

@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
 use super::{Files, exit_code, say};
-use crate::host::LocalHost;
+use crate::{api::Reason, host::LocalHost};
 
 const CHECKS_AT_ONCE: usize = 8;
 
@@ -41,8 +41,9 @@ pub(super) async fn run(options: Options, shutdown: CancellationToken) -> anyhow
             say(format_args!("{manifest}: ok"))?;
         }
         for problem in problems {
+            // A store that leaves the promise open is named, and does not stop a worker.
+            sound &= problem.reason == Reason::StoreUnverified;
             eprintln!("{}", problem.about(manifest));
-            sound = false;
         }
     }
     Ok(exit_code(sound))

@@ -23,6 +23,8 @@ pub struct Health {
     held_digest: Option<Digest>,
     /// The value of `weir.dev/sync` that its last run had seen.
     pub handled_sync: Option<String>,
+    /// Set while its refresh stands still.
+    pub stall: Option<Problem>,
 }
 
 impl Health {
@@ -35,6 +37,7 @@ impl Health {
             digest: None,
             held_digest: None,
             handled_sync: None,
+            stall: None,
         }
     }
 
@@ -58,6 +61,7 @@ impl Health {
     ) -> Option<Damage> {
         (self.state, self.problem, self.held_digest, self.handled_sync) =
             (CohortState::Synced, None, None, sync);
+        self.stall = None;
         let outcome = outcome
             .map_err(|problem| (self.state, self.problem) = (CohortState::Failed, Some(problem)))
             .ok()?;
@@ -73,12 +77,17 @@ impl Health {
         None
     }
 
+    /// A refresh that stands still counts as failed, whatever came of the one before.
+    fn state(&self) -> CohortState {
+        if self.stall.is_some() { CohortState::Failed } else { self.state }
+    }
+
     fn problem(&self) -> Option<Problem> {
-        let (reason, message) = match self.state {
+        let (reason, message) = match self.state() {
             CohortState::Loading => (Reason::Loading, "It is being loaded."),
             CohortState::Pruning => (Reason::Loading, "It is being pruned."),
             CohortState::Repairing => (Reason::Repairing, "Its reverse index is being swept."),
-            _ => return self.problem.clone(),
+            _ => return self.stall.clone().or(self.problem.clone()),
         };
         Some(Problem::new(reason, message))
     }
@@ -98,9 +107,12 @@ pub struct Overview {
 pub fn overview<'a>(cohorts: impl Iterator<Item = (&'a str, &'a Health)>) -> Overview {
     let mut cohorts: Vec<_> = cohorts.map(|(id, health)| (id, health, health.problem())).collect();
     cohorts.sort_by_key(|(_, health, problem)| {
-        (std::cmp::Reverse(problem.as_ref().map(|problem| problem.reason.severity())), health.state)
+        (
+            std::cmp::Reverse(problem.as_ref().map(|problem| problem.reason.severity())),
+            health.state(),
+        )
     });
-    let count = |state| cohorts.iter().filter(|(_, health, _)| health.state == state).count();
+    let count = |state| cohorts.iter().filter(|(_, health, _)| health.state() == state).count();
     let (synced, orphaned) = (count(CohortState::Synced), count(CohortState::Orphaned));
     let troubled = count(CohortState::Failed) + count(CohortState::Held);
 
@@ -117,15 +129,15 @@ pub fn overview<'a>(cohorts: impl Iterator<Item = (&'a str, &'a Health)>) -> Ove
     if orphaned > 0 {
         summary += &format!(", and {orphaned} orphaned");
     }
-    let listed = cohorts.iter().filter(|(_, health, _)| health.state != CohortState::Orphaned);
+    let listed = cohorts.iter().filter(|(_, health, _)| health.state() != CohortState::Orphaned);
     let members = listed.map(|(_, health, _)| health.members.map(|members| members as i64)).sum();
     let statuses = cohorts.into_iter().enumerate().map(|(place, (id, health, problem))| {
         let orphan_advice =
             "It is off the list but still in Redis. Set spec.prune to true to remove it.";
-        let advice = (health.state == CohortState::Orphaned).then(|| orphan_advice.to_owned());
+        let advice = (health.state() == CohortState::Orphaned).then(|| orphan_advice.to_owned());
         CohortStatus {
             id: id.into(),
-            state: health.state,
+            state: health.state(),
             reason: problem.as_ref().map(|problem| problem.reason.to_string()),
             message: problem
                 .map(|problem| problem.message)

@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    activity::Activity,
     context::{Cohort, Context, Setup},
     indexes::{Record, registered_to},
     refresh::{Outcome, empty_out, refresh},
@@ -55,6 +56,8 @@ pub struct Turn<'a> {
     pub on_sweep: &'a (dyn Fn() + Sync),
     /// The pause between further refreshes while that sweep lasts. With none there are none.
     pub interval: Option<Duration>,
+    /// Where its refreshes show how far they have got.
+    pub activity: &'a Arc<Activity>,
 }
 
 impl Job {
@@ -82,8 +85,9 @@ impl Job {
         turn: Turn<'_>,
         stop: &CancellationToken,
     ) -> Result<Outcome, Problem> {
-        let (Turn { approved, troubled, on_sweep, interval }, cohort) = (turn, &self.cohort);
-        let mut outcome = self.refresh(context, approved, troubled, stop).await?;
+        let (Turn { approved, troubled, on_sweep, interval, activity }, cohort) =
+            (turn, &self.cohort);
+        let mut outcome = self.refresh(context, approved, troubled, activity, stop).await?;
         if let Some(name) = &outcome.sweep_due.clone() {
             on_sweep();
             let swept = CancellationToken::new();
@@ -95,7 +99,7 @@ impl Job {
                 while let Some(pause) = interval.filter(|_| self.goal.is_some())
                     && swept.run_until_cancelled(tokio::time::sleep(pause)).await.is_some()
                 {
-                    let later = self.refresh(context, approved, troubled, stop).await?;
+                    let later = self.refresh(context, approved, troubled, activity, stop).await?;
                     outcome = outcome.clone().followed_by(later);
                 }
                 Ok::<_, Problem>(())
@@ -121,6 +125,7 @@ impl Job {
         context: &Context,
         approved: &[String],
         troubled: &mut bool,
+        activity: &Arc<Activity>,
         stop: &CancellationToken,
     ) -> Result<Outcome, Problem> {
         let cohort = &self.cohort;
@@ -129,13 +134,17 @@ impl Job {
             let lane = &mut lane;
             let outcome = context.with_indexes(cohort, stop, |indexes| async move {
                 match &self.goal {
-                    Some(goal) => refresh(context, cohort, &indexes, goal, approved, lane).await,
+                    Some(goal) => {
+                        refresh(context, cohort, &indexes, goal, approved, lane, activity).await
+                    }
                     None => empty_out(context, cohort, &indexes).await,
                 }
             });
             (outcome.await, started.elapsed())
         };
+        activity.set_waiting(self.goal.is_some());
         let (outcome, took) = context.lanes.run(*troubled, timed).await;
+        activity.set_waiting(false);
         *troubled = outcome.is_err() || took > SLOW;
         outcome.inspect_err(|problem| {
             // The snapshot is only a short cut, and may be what leaves no room.

@@ -3,6 +3,7 @@
 //! Start at `refresh`, which is the protocol. `session` runs it for each cohort on a schedule,
 //! `indexes` holds every write to Redis, and `list` is the diff.
 
+mod activity;
 mod context;
 mod health;
 mod indexes;

@@ -16,8 +16,12 @@ use crate::{
         Problem, Reason,
         cohort_sync::{CohortSpec, CohortSyncSpec},
     },
-    store::{Backoff, lease::Standing},
-    worker::{Finding, Host, Order, Safety},
+    store::{
+        Backoff,
+        lease::Standing,
+        redis::{Script, WhenFull},
+    },
+    worker::{Finding, Host, Order},
 };
 
 const ATTEMPTS: usize = 4;
@@ -106,7 +110,13 @@ pub async fn run_job(
         match job
             .run(
                 context,
-                Turn { approved, troubled: &mut false, on_sweep: &|| {}, interval: None },
+                Turn {
+                    approved,
+                    troubled: &mut false,
+                    on_sweep: &|| {},
+                    interval: None,
+                    activity: &Default::default(),
+                },
                 stop,
             )
             .await
@@ -162,8 +172,12 @@ pub async fn check(order: &Order<CohortSyncSpec>, host: &Host) -> Vec<Problem> {
 }
 
 async fn check_redis(setup: &Setup) -> Result<(), Problem> {
-    match Standing::survey(&setup.redis(), &setup.keys.election).await? {
-        Safety::Unsafe(problem) => Err(problem),
-        Safety::Safe | Safety::Unknown => Ok(()),
+    /// A refresh writes to many slots at once, which a sharding proxy refuses.
+    static ACROSS_SLOTS: Script = Script::new(WhenFull::Run, "", "return 1");
+    let redis = setup.redis();
+    let safety = Standing::survey(&redis, &setup.keys.election).await?;
+    if !redis.is_cluster() {
+        ACROSS_SLOTS.run::<()>(&redis, &[b"weir:{a}", b"weir:{b}"], None::<u8>).await?;
     }
+    safety.problem().cloned().map_or(Ok(()), Err)
 }

@@ -1,6 +1,9 @@
 //! The protocol that brings one cohort in Redis up to date with its source.
 
+use std::sync::Arc;
+
 use super::{
+    activity::{Activity, Counted},
     context::{Cohort, Context},
     indexes::{Damage, Indexes, Record, disturbed, scan_set},
     job::Goal,
@@ -8,7 +11,7 @@ use super::{
     list::{Change, Digest, List, Sorter, Workspace, diff},
     progress::Progress,
     removal::{self, Hold, Proposal},
-    source::Download,
+    source::{Download, Source},
 };
 use crate::api::{Problem, cohort_sync::Publish};
 
@@ -63,6 +66,7 @@ pub async fn refresh(
     goal: &Goal,
     approved: &[String],
     lane: &mut Lane<'_>,
+    activity: &Arc<Activity>,
 ) -> Result<Outcome, Problem> {
     let mut run = Run::begin(context, cohort, indexes, goal.predecessor.as_deref()).await?;
     let validator = run.trusted_digest().and(run.record.validator());
@@ -70,7 +74,7 @@ pub async fn refresh(
         indexes.mark_synced().await?;
         return run.end(Action::Unchanged).await;
     };
-    let (wanted, validator, current) = run.read_both(download).await?;
+    let (wanted, validator, current) = run.read_both(download, &goal.source, activity).await?;
     let Some(current) = current else {
         run.close(wanted, validator).await?;
         return run.end(Action::Unchanged).await;
@@ -148,10 +152,16 @@ impl<'a> Run<'a> {
     async fn read_both(
         &self,
         download: Download,
+        source: &Source,
+        activity: &Arc<Activity>,
     ) -> Result<(List, Option<String>, Option<List>), Problem> {
         let read_wanted = async {
-            let (sorter, validator) =
-                download.read_into(Sorter::new(&self.workspace), self.progress.reading()).await?;
+            let sink = Counted { sink: Sorter::new(&self.workspace), activity: activity.clone() };
+            let (Counted { sink: sorter, .. }, validator) = tokio::select! {
+                read = download.read_into(sink, self.progress.reading()) => read?,
+                dry = source.runs_dry(|| activity.members_read()) => return Err(dry),
+            };
+            activity.set_waiting(false);
             self.progress.comparing();
             Ok::<_, Problem>((
                 self.workspace.run(|workspace| sorter.finish(workspace)).await?,

@@ -146,6 +146,7 @@ impl Roster {
                 }
             }
             Event::Sweeping => entry.health.sweeping(),
+            Event::Stalled(stall) => entry.health.stall = stall,
         }
         None
     }

@@ -110,7 +110,8 @@ impl Session<'_> {
             }
             if self.is_active() {
                 let unlisted = self.unlisted.as_ref().and_then(|census| census.as_deref().ok());
-                let redis_is_well = self.standing.safety == Safety::Safe;
+                let redis_is_well =
+                    matches!(self.standing.safety, Safety::Safe | Safety::Unverified(_));
                 self.roster.follow(
                     &self.order,
                     unlisted.unwrap_or_default(),
@@ -135,7 +136,7 @@ impl Session<'_> {
         let store_problem = problem.or_else(|| match &safety {
             Safety::Unknown => Report::starting(0).problem,
             Safety::Unsafe(problem) => Some(problem.clone()),
-            Safety::Safe => None,
+            Safety::Safe | Safety::Unverified(_) => None,
         });
         let report =
             Report { generation: self.order.generation, role, safety, ..Report::default() };

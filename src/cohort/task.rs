@@ -4,20 +4,21 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{
     sync::{mpsc, watch},
-    time::{Instant, sleep_until},
+    time::{Instant, sleep, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    activity::{Activity, STEP},
     context::Context,
     job::{Job, Turn},
     refresh::{Action, Outcome},
 };
 use crate::{
-    api::Problem,
+    api::{self, Problem, Reason},
     store::Backoff,
     worker::{
-        ResourceId,
+        PROGRESS_LIMIT, ProgressClock, ResourceId,
         metrics::{Gauge, Metric},
     },
 };
@@ -60,6 +61,8 @@ pub struct News {
 pub enum Event {
     /// It is waiting for a sweep.
     Sweeping,
+    /// Its refresh stands still, or with None has moved again.
+    Stalled(Option<Problem>),
     /// A run ended. It had seen this value of `weir.dev/sync`.
     Ended(Result<Outcome, Problem>, Option<String>),
 }
@@ -83,14 +86,18 @@ pub async fn repeat(
     loop {
         let seen = cues.borrow_and_update().clone();
         interval.set(seen.interval.as_secs() as i64);
-        let started = Instant::now();
+        let (started, activity) = (Instant::now(), Arc::default());
         let turn = Turn {
             approved: &seen.approved,
             troubled: &mut troubled,
             on_sweep: &|| tell(Event::Sweeping),
             interval: Some(seen.interval),
+            activity: &activity,
         };
-        let outcome = job.run(&context, turn, &stop).await;
+        let outcome = tokio::select! {
+            outcome = job.run(&context, turn, &stop) => outcome,
+            never = watch_progress(&job, &activity, |stall| tell(Event::Stalled(stall))) => never,
+        };
         if stop.is_cancelled() {
             return;
         }
@@ -127,6 +134,29 @@ pub async fn repeat(
                 () = stop.cancelled() => return,
             }
         }
+    }
+}
+
+/// Tells when a run begins or ceases to stand still.
+async fn watch_progress<Never>(
+    job: &Job,
+    activity: &Activity,
+    tell: impl Fn(Option<Problem>),
+) -> Never {
+    let limit = job.goal.as_ref().map_or(PROGRESS_LIMIT, |goal| goal.source.patience());
+    let (mut clock, mut was_stalled) = (ProgressClock::default(), false);
+    loop {
+        clock.observe(activity.mark());
+        let is_stalled = clock.has_stalled(limit);
+        if is_stalled != was_stalled {
+            let message = format!(
+                "Its refresh has read fewer than {STEP} members in {}. Check its source, and that nothing else runs this resource. If it waits behind other cohorts, raise diff.memory.",
+                api::Duration(limit)
+            );
+            tell(is_stalled.then(|| Problem::new(Reason::NoProgress, message)));
+        }
+        was_stalled = is_stalled;
+        sleep(Duration::from_secs(1)).await;
     }
 }
 

@@ -7,11 +7,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 
-use super::{buffer::Look, session::Inspection};
+use super::{buffer::Look, ledger::Ledger, session::Inspection};
 use crate::{
     api::{Notice, Problem, Reason, Role, buffer_flush::BufferFlushDetail},
     worker::{
-        Report, ResourceId, Safety,
+        PROGRESS_LIMIT, ProgressClock, Report, ResourceId, Safety,
         metrics::{Counter, Gauge, Metric, Series},
     },
 };
@@ -55,6 +55,14 @@ struct State {
     unsealed_since: Option<Timestamp>,
     /// How many dead letters a person has been told of, and when.
     told: (u64, Option<Instant>),
+    /// The buffer's name, and the most committed rows that its ledger has been seen with.
+    most_committed: (String, u64),
+    /// How many batches this worker has settled.
+    settled_batches: u64,
+    /// It goes by the segment, its first row and its backlog.
+    progress: ProgressClock<(String, u64, u64)>,
+    /// How long a row may wait for others before it is due.
+    max_delay: Duration,
 }
 
 impl Board {
@@ -71,8 +79,9 @@ impl Board {
     }
 
     /// Forgets what was found under the last spec.
-    pub fn begin(&self, summary: String) {
+    pub fn begin(&self, summary: String, max_delay: Duration) {
         self.change(|state| {
+            state.max_delay = max_delay;
             (state.summary, state.inspection, state.problem) = (summary, None, None)
         });
     }
@@ -92,8 +101,33 @@ impl Board {
     /// Records a commit.
     pub fn committed(&self, rows: u64) {
         self.metrics.as_ref().map(|metrics| metrics.committed.inc_by(rows));
+        self.state.lock().settled_batches += 1;
         if rows > 0 {
             self.set_problem(None);
+        }
+    }
+
+    /// A number that grows with each batch that this worker gets done.
+    pub fn settled_batches(&self) -> u64 {
+        self.state.lock().settled_batches
+    }
+
+    /// Remembers how many rows `ledger` says are committed.
+    pub fn note_commits(&self, ledger: &Ledger) {
+        self.state.lock().note_commits(ledger);
+    }
+
+    /// Tells a person if Redis has gone back to before batches that are in the sink. Their rows
+    /// carry no id, so nothing can tell them from new ones.
+    pub fn check_for_lost_commits(&self, ledger: &Ledger) {
+        let now = (ledger.stream.clone(), ledger.committed);
+        let (stream, committed) = std::mem::replace(&mut self.state.lock().most_committed, now);
+        let forgotten = committed.saturating_sub(ledger.committed_or_sent());
+        if stream == ledger.stream && forgotten > 0 {
+            let message = format!(
+                "Redis has gone back to before the last {forgotten} rows were committed, as after a restart from an older file. Those of them that it still has are flushed again. Set appendonly yes and appendfsync always."
+            );
+            self.notice("RedisWentBack", message);
         }
     }
 
@@ -130,6 +164,11 @@ impl Board {
                 let unsealed = state.unsealed_since.filter(|_| look.unsealed > 0);
                 state.unsealed_since = unsealed.or(Some(Timestamp::now()));
                 state.tell_of_dead_letters(look.dead);
+                state.note_commits(&look.ledger);
+                let Ledger { segment, start, .. } = &look.ledger;
+                let backlog = look.ledger.backlog();
+                let is_due = backlog + look.unsealed > 0;
+                state.progress.observe(is_due.then(|| (segment.clone(), *start, backlog)));
             }
             state.inspection = Some(inspection);
         });
@@ -161,6 +200,20 @@ impl Metrics {
 }
 
 impl State {
+    fn note_commits(&mut self, ledger: &Ledger) {
+        let (stream, committed) = &self.most_committed;
+        if *stream != ledger.stream || *committed < ledger.committed {
+            self.most_committed = (ledger.stream.clone(), ledger.committed);
+        }
+    }
+
+    fn stall(&self) -> Option<Problem> {
+        let message = "Rows are due, and no batch has been committed for a minute. Look in the sink for an insert that is slow, or waits for a lock or a standby.";
+        let has_stalled = self.progress.has_stalled(PROGRESS_LIMIT + self.max_delay);
+        (has_stalled && self.role == Role::Active)
+            .then(|| Problem::new(Reason::NoProgress, message))
+    }
+
     fn tell_of_dead_letters(&mut self, dead: u64) {
         let (told, at) = self.told;
         if dead <= told {
@@ -177,17 +230,13 @@ impl State {
         let problems = [redis.as_ref().err(), sink.as_ref().err(), self.problem.as_ref()];
         let mut problems = problems.into_iter().flatten();
         let refusal = problems.clone().find(|it| it.reason == Reason::SinkCannotDeduplicate);
-        let safety = match (refusal, redis, sink) {
-            (Some(problem), ..) => Safety::Unsafe(problem.clone()),
-            (_, Ok((safety @ Safety::Unsafe(_), _)), _) | (_, Ok((safety, _)), Ok(())) => {
-                safety.clone()
-            }
-            _ => Safety::Unknown,
-        };
+        let of_redis = redis.as_ref().map_or(Safety::Unknown, |(safety, _)| safety.clone());
+        let of_sink =
+            refusal.cloned().map(Safety::Unsafe).or(sink.clone().ok()).unwrap_or_default();
         Report {
             role: self.role,
-            problem: problems.next().cloned(),
-            safety,
+            problem: problems.next().cloned().or_else(|| self.stall()),
+            safety: of_sink.and(of_redis),
             summary: self.summary.clone(),
             notice: self.notice.clone(),
             ..Report::default()

@@ -131,15 +131,10 @@ impl Flusher {
         let (mut attempt, resent) = (table.attempt().clone(), first.resent + 1);
         let first = match said("resend") {
             true => None,
-            false if table.remembers(&first) => Some(first),
-            false => {
-                return Err(held(
-                    &token,
-                    &first,
-                    &positions,
-                    "its deduplication window has moved on",
-                ));
-            }
+            false => match table.why_it_may_not_know(&first) {
+                None => Some(first),
+                Some(cause) => return Err(held(&token, &first, &positions, cause)),
+            },
         };
         attempt.resent = resent;
         let attempt = first.clone().unwrap_or(attempt);

@@ -31,17 +31,17 @@ pub struct Inspection {
     /// Whether Redis may evict the buffer, and the buffer itself.
     pub redis: Result<(Safety, Look), Problem>,
     /// Whether the sink can take batches once.
-    pub sink: Result<(), Problem>,
+    pub sink: Result<Safety, Problem>,
 }
 
 impl Inspection {
     /// Everything that is wrong.
     pub fn problems(self) -> Vec<Problem> {
-        let redis = match self.redis {
-            Err(problem) | Ok((Safety::Unsafe(problem), _)) => Some(problem),
-            Ok(_) => None,
-        };
-        redis.into_iter().chain(self.sink.err()).collect()
+        let verdicts = [self.redis.map(|(safety, _)| safety), self.sink];
+        verdicts
+            .into_iter()
+            .filter_map(|it| it.map_or_else(Some, |it| it.problem().cloned()))
+            .collect()
     }
 }
 
@@ -52,13 +52,14 @@ pub async fn inspect(context: &Context) -> Inspection {
         Ok((safety, Look::at(context).await?))
     };
     let (redis, sink) = tokio::join!(redis, context.sink.inspect());
-    Inspection { redis, sink: sink.map(drop) }
+    Inspection { redis, sink: sink.map(|table| table.safety()) }
 }
 
 /// Runs until `stop`.
 pub async fn run(context: Arc<Context>, stop: CancellationToken) {
     let board = &context.board;
-    board.begin(format!("Flushing {:?} to {}.", context.setup.keys.list, context.sink));
+    let summary = format!("Flushing {:?} to {}.", context.setup.keys.list, context.sink);
+    board.begin(summary, context.setup.batch.max_delay.0);
     let watch = async {
         loop {
             board.inspected(inspect(&context).await);
@@ -117,7 +118,12 @@ async fn serve(
 ) -> Result<(), Problem> {
     context.board.set_role(Role::Active);
     let mut pauses = Backoff::new(POLL, Duration::from_secs(10));
-    while let Err(problem) = flush(context, &lease, &mut pauses, stop).await {
+    let mut settled = context.board.settled_batches();
+    while let Err(problem) = flush(context, &lease, stop).await {
+        let settled_before = std::mem::replace(&mut settled, context.board.settled_batches());
+        if settled > settled_before {
+            pauses.reset();
+        }
         match problem.reason {
             Reason::LeaseLost | Reason::OwnedElsewhere => return Err(problem),
             // The old flusher may leave its lock free for moments only.
@@ -135,7 +141,6 @@ async fn serve(
 async fn flush(
     context: &Arc<Context>,
     lease: &Arc<Lease>,
-    pauses: &mut Backoff,
     stop: &CancellationToken,
 ) -> Result<(), Problem> {
     let (board, batch) = (&context.board, context.setup.batch);
@@ -150,11 +155,11 @@ async fn flush(
             board.list_was_empty();
             seal_due = now + batch.max_delay.0;
             flusher.drain(stop).await?;
-            pauses.reset();
             continue;
         }
         if now >= lock_due {
             flusher.buffer.lock().await?;
+            flusher.buffer.count_replicas().await?;
             lock_due = now + lease.duration() / 4;
         }
         if unsealed == 0 {

@@ -2,7 +2,7 @@
 -- dead letters, unless it has been acknowledged.
 local queue, record, holds, deadlines, counts, dead = unpack(KEYS)
 local owner, predecessor, lease, max_deliveries = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
-local take, side, wanted, void, reap = ARGV[5], ARGV[6], tonumber(ARGV[7]), ARGV[8], ARGV[9] == '1'
+local take, side, wanted, void, reap = ARGV[5], ARGV[6], tonumber(ARGV[7]), ARGV[8], tonumber(ARGV[9])
 local session, at = ARGV[10], 11
 local function next_list()
   local length = tonumber(ARGV[at])
@@ -11,11 +11,11 @@ local function next_list()
 end
 local acks, returns, renewals = next_list(), next_list(), next_list()
 
-local found = redis.call('HMGET', record, 'owner', 'format')
+local found = redis.call('HMGET', record, 'owner', 'format', 'takenAt')
 if found[2] and found[2] ~= '1' then
-  return {'format', '', 0, 0, 0, 0, 0, {}, {}, {}}
+  return {'format', '', 0, 0, 0, 0, 0, {}, {}, {}, 0, 0}
 elseif found[1] and found[1] ~= owner and found[1] ~= predecessor then
-  return {'owner', found[1], 0, 0, 0, 0, 0, {}, {}, {}}
+  return {'owner', found[1], 0, 0, 0, 0, 0, {}, {}, {}, 0, 0}
 elseif found[1] ~= owner then
   redis.call('HSET', record, 'owner', owner, 'format', 1)
 end
@@ -97,7 +97,7 @@ end
 for i = 1, #returns, 2 do
   give_back(returns[i], tonumber(returns[i + 1]))
 end
-local lapsed = reap and redis.call('ZRANGE', deadlines, string.format('%d', now), '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 500) or {}
+local lapsed = reap and redis.call('ZRANGE', deadlines, string.format('%d', math.min(now, reap)), '-inf', 'BYSCORE', 'REV', 'LIMIT', 0, 500) or {}
 for _, id in ipairs(lapsed) do
   -- The caller is plainly alive: its own holds lapsed only because Redis stood still.
   if string.sub(id, 1, #session) == session and redis.call('HGET', holds, id) then
@@ -110,7 +110,7 @@ end
 local type, taken, redelivered, bytes = redis.call('TYPE', queue).ok, {}, 0, 0
 if wanted > 0 and type == TYPES[side] and not redis.call('ZSCORE', deadlines, take) then
   -- Scripts do not roll back, so a missing permission must show before the first pop.
-  redis.call('HSET', record, 'format', 1)
+  redis.call('HSET', record, 'takenAt', string.format('%d', now))
   redis.call('ZADD', deadlines, 'XX', deadline, take)
   redis.call('HGET', holds, take)
   local counted, stride = redis.call('EXISTS', counts) == 1, type == 'list' and 1 or 2
@@ -140,4 +140,4 @@ local length = (type == 'list' and redis.call('LLEN', queue)) or (type == 'zset'
 if reap and length == 0 then
   redis.call('UNLINK', counts)
 end
-return {'ok', type, length, redis.call('HLEN', holds), redis.call('XLEN', dead), #lapsed, redelivered, acked, lost, taken}
+return {'ok', type, length, redis.call('HLEN', holds), redis.call('XLEN', dead), #lapsed, redelivered, acked, lost, taken, tonumber(found[3]) or 0, now}

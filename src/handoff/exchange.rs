@@ -63,8 +63,8 @@ pub struct Exchange {
     pub renewals: Vec<HoldId>,
     /// A take whose outcome is unknown, which must not happen from now on.
     pub void: Option<u64>,
-    /// Whether to restore the holds of any gateway that have lapsed.
-    pub reap: bool,
+    /// Restores the holds of any gateway that had lapsed by this time on Redis's clock.
+    pub reap: Option<u64>,
     pub take: Option<Take>,
 }
 
@@ -84,6 +84,10 @@ pub struct Answer {
     /// The indexes of the renewals whose holds are gone.
     pub lost: Vec<usize>,
     pub taken: Vec<Element>,
+    /// When any gateway last took from the queue before this, on Redis's clock.
+    pub taken_at: u64,
+    /// Redis's clock, in Unix milliseconds.
+    pub time: u64,
 }
 
 impl Exchange {
@@ -108,28 +112,41 @@ impl Exchange {
             take.unwrap_or_default(),
             (
                 self.void.map(|number| keys.take(number)).unwrap_or_default(),
-                self.reap,
+                self.reap.map(|time| time.to_string()).unwrap_or_default(),
                 &keys.session,
             ),
             (holds(&self.acks), 2 * returns.len(), returns, holds(&self.renewals)),
         );
-        let (verdict, key_type, length, held, dead, reaped, redelivered, acked, lost, taken): (
-            String,
-            String,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-            _,
-        ) = EXCHANGE.run(redis, &keys.all.each_ref().map(|key| key.as_bytes()), args).await?;
+        let (
+            verdict,
+            key_type,
+            length,
+            held,
+            dead,
+            reaped,
+            redelivered,
+            acked,
+            lost,
+            taken,
+            taken_at,
+            time,
+        ): (String, String, _, _, _, _, _, _, _, _, _, _) =
+            EXCHANGE.run(redis, &keys.all.each_ref().map(|key| key.as_bytes()), args).await?;
         let queue = keys.queue();
         match verdict.as_str() {
-            "ok" => {
-                Ok(Answer { key_type, length, held, dead, reaped, redelivered, acked, lost, taken })
-            }
+            "ok" => Ok(Answer {
+                key_type,
+                length,
+                held,
+                dead,
+                reaped,
+                redelivered,
+                acked,
+                lost,
+                taken,
+                taken_at,
+                time,
+            }),
             "owner" => Err(Problem::new(
                 Reason::OwnedElsewhere,
                 format!(

@@ -215,6 +215,7 @@ impl Gateway {
         let queues = self.queues.read();
         let mut names: Vec<_> = queues.keys().collect();
         names.sort();
+        let stall = names.iter().find_map(|name| queues[*name].1.stall());
         let found: Option<Result<Vec<_>, _>> =
             names.into_iter().map(|name| queues[name].1.read()).collect();
         let Some(found) = found else { return Report::starting(0) };
@@ -226,7 +227,7 @@ impl Gateway {
         let report = Report {
             role: Role::Active,
             leaves_commands: standing.role != Role::Active,
-            problem: edit.or(standing.problem.clone()).or(found.err()),
+            problem: edit.or(standing.problem.clone()).or(found.err()).or(stall),
             safety: standing.safety.clone(),
             summary,
             ..Report::default()

@@ -28,7 +28,7 @@ use tracing::Instrument;
 use crate::{
     api::{Problem, queue_handoff::QueueHandoffSpec},
     store::{dead_letters, lease::Standing, redis::Redis},
-    worker::{Command, Engine, Finding, Host, Order, Report, Safety, findings, follow},
+    worker::{Command, Engine, Finding, Host, Order, Report, findings, follow},
 };
 
 /// The engine of QueueHandoff.
@@ -65,7 +65,7 @@ impl Engine for HandoffEngine {
             let mut lines = Vec::new();
             for name in &order.spec.queues {
                 let (keys, mut restored) = (exchange::Keys::new(name), 0);
-                let reap = Exchange { reap: true, ..Exchange::default() };
+                let reap = Exchange { reap: Some(u64::MAX), ..Exchange::default() };
                 while let reaped @ 1.. = reap.run(&redis, &keys, &settings).await?.reaped {
                     restored += reaped;
                 }
@@ -95,10 +95,8 @@ impl Engine for HandoffEngine {
     async fn check(order: Order<QueueHandoffSpec>, _: Host) -> Vec<Problem> {
         let survey = async {
             let base = Base::of(&order)?;
-            match Standing::survey(&Redis::new(base.redis), &base.election).await? {
-                Safety::Unsafe(problem) => Err(problem),
-                _ => Ok(()),
-            }
+            let safety = Standing::survey(&Redis::new(base.redis), &base.election).await?;
+            safety.problem().cloned().map_or(Ok(()), Err)
         };
         Settings::of(&order).err().into_iter().chain(survey.await.err()).collect()
     }

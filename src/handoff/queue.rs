@@ -83,6 +83,8 @@ impl Queue {
             failing_since: None,
             chores_due: now,
             renewed: now,
+            redis_time: None,
+            reaping_resumes: 0,
             redis,
             settings,
             tally,
@@ -125,6 +127,10 @@ struct Task {
     failing_since: Option<Instant>,
     chores_due: Instant,
     renewed: Instant,
+    /// Redis's clock at its last answer. Only holds that had lapsed by then are restored.
+    redis_time: Option<u64>,
+    /// After an outage of Redis, other gateways get until then to renew holds that it let lapse.
+    reaping_resumes: u64,
 }
 
 impl Task {
@@ -219,7 +225,9 @@ impl Task {
         let count = claimed.iter().map(|waiter| waiter.count).sum();
         exchange.take =
             claimed.first().map(|first| Take { number: self.takes, end: first.end, count });
-        exchange.reap = is_chore && is_caught_up;
+        exchange.reap = self
+            .redis_time
+            .filter(|time| is_chore && is_caught_up && *time >= self.reaping_resumes);
         // An answer speaks only for the checks that came before the question.
         let checks = self.checks.len();
 
@@ -231,6 +239,7 @@ impl Task {
         match answer {
             Ok(answer) => {
                 self.failing_since = None;
+                self.note_redis_time(answer.time, &settings);
                 self.holds.confirm(&exchange, &answer);
                 self.chores_due = if answer.reaped > 0 { asked } else { self.chores_due };
                 self.hand_out(answer, &claimed, &settings);
@@ -245,6 +254,13 @@ impl Task {
                     self.fail_waiters(&reply_of(&problem));
                 }
             }
+        }
+    }
+
+    fn note_redis_time(&mut self, time: u64, settings: &Settings) {
+        let half_a_lease = settings.lease.as_millis() as u64 / 2;
+        if self.redis_time.replace(time).is_some_and(|last| time > last + half_a_lease) {
+            self.reaping_resumes = time + half_a_lease;
         }
     }
 

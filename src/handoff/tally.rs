@@ -4,9 +4,9 @@ use parking_lot::Mutex;
 
 use super::exchange::Answer;
 use crate::{
-    api::Problem,
+    api::{Problem, Reason},
     worker::{
-        ResourceId,
+        PROGRESS_LIMIT, ProgressClock, ResourceId,
         metrics::{Counter, Gauge, Metric, Series},
     },
 };
@@ -33,6 +33,7 @@ pub struct Tally {
     redeliveries: Series<Counter>,
     /// Depth, held and dead, or why Redis cannot say. None until it has been asked.
     found: Mutex<Option<Result<[Series<Gauge>; 3], Problem>>>,
+    progress: Mutex<ProgressClock<u64>>,
 }
 
 impl Tally {
@@ -47,10 +48,14 @@ impl Tally {
             redeliveries,
             takes: TAKES.labelled(id, label),
             found: None.into(),
+            progress: Mutex::default(),
         }
     }
 
     pub fn record(&self, outcome: Result<&Answer, &Problem>) {
+        // A held element is being worked on, and ackTimeout bounds that.
+        let unattended = outcome.ok().filter(|answer| answer.length > 0 && answer.held == 0);
+        self.progress.lock().observe(unattended.map(|answer| answer.taken_at));
         let mut found = self.found.lock();
         let gauges = || {
             [&DEPTH, &HELD, &DEAD]
@@ -65,6 +70,17 @@ impl Tally {
             self.redeliveries.inc_by(answer.redelivered);
             gauges
         }));
+    }
+
+    /// Says so if elements wait and no consumer comes for them.
+    pub fn stall(&self) -> Option<Problem> {
+        self.progress.lock().has_stalled(PROGRESS_LIMIT).then(|| {
+            let message = format!(
+                "Queue {:?} has elements, and no consumer has taken one for a minute. Start its consumers, or read their logs.",
+                self.queue
+            );
+            Problem::new(Reason::NoProgress, message)
+        })
     }
 
     pub fn read(&self) -> Option<Result<[i64; 3], Problem>> {

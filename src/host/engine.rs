@@ -10,7 +10,7 @@ use tracing::{Instrument, Span, error, info, warn};
 use crate::{
     api::{Problem, Reason, Severity},
     store::Backoff,
-    worker::{Host, Input, Kind, Report, ResourceId, Safety, paced},
+    worker::{Host, Input, Kind, Report, ResourceId, paced},
 };
 
 /// An engine's input, which is absent until the host has seen the resource and its Secrets.
@@ -105,11 +105,11 @@ async fn log_changes(reports: watch::Receiver<Report>) {
                 },
             }
         }
-        if let Safety::Unsafe(unsafe_) = safety
+        if let Some(doubt) = safety.problem()
             && *safety != last.safety
-            && problem.as_ref() != Some(unsafe_)
+            && problem.as_ref() != Some(doubt)
         {
-            warn!(reason = %unsafe_.reason, "{}", unsafe_.message);
+            warn!(reason = %doubt.reason, "{}", doubt.message);
         }
         if let Some(notice) = notice.as_ref().filter(|_| *notice != last.notice) {
             warn!(reason = %notice.reason, "{}", notice.message);

@@ -32,6 +32,36 @@ pub struct TlsFiles {
     pub identity: Option<(Secret, Secret)>,
 }
 
+/// An address as a person wrote it.
+pub(super) struct Written {
+    pub text: Secret,
+    /// Where it stands, and the reason for a fault there.
+    origin: String,
+    reason: Reason,
+}
+
+impl Written {
+    pub fn in_spec(spec: &api::Endpoint, secrets: &Secrets) -> Result<Self, Problem> {
+        Ok(match &spec.url_secret_ref {
+            Some(key) => Self {
+                text: secrets.get(key)?,
+                origin: format!("Key {:?} of Secret {:?}", key.key, key.name),
+                reason: Reason::SecretInvalid,
+            },
+            None => Self {
+                text: Secret::new(spec.url.as_deref().unwrap_or("")),
+                origin: "url".into(),
+                reason: Reason::InvalidSpec,
+            },
+        })
+    }
+
+    /// `fault` has the cause and the fix, and quotes nothing secret.
+    pub fn refuse(&self, fault: impl fmt::Display) -> Problem {
+        Problem::new(self.reason, format!("{} is not a usable address. {fault}.", self.origin))
+    }
+}
+
 impl Endpoint {
     /// Fills in the Secrets of `spec`, whose address must have one of `schemes`.
     pub fn resolve(
@@ -39,15 +69,15 @@ impl Endpoint {
         schemes: [&str; 2],
         secrets: &Secrets,
     ) -> Result<Self, Problem> {
-        let (text, reason, origin) = match (&spec.url_secret_ref, &spec.url) {
-            (Some(key), _) => {
-                let origin = format!("Key {:?} of Secret {:?}", key.key, key.name);
-                (secrets.get(key)?, Reason::SecretInvalid, origin)
-            }
-            (None, url) => {
-                (Secret::new(url.as_deref().unwrap_or("")), Reason::InvalidSpec, "url".into())
-            }
-        };
+        Self::parse(&Written::in_spec(spec, secrets)?, spec, schemes, secrets)
+    }
+
+    pub(super) fn parse(
+        written: &Written,
+        spec: &api::Endpoint,
+        schemes: [&str; 2],
+        secrets: &Secrets,
+    ) -> Result<Self, Problem> {
         // An `@` after the host is the rest of a password that was not escaped, so the "host" is secret.
         let sound = |url: &Url| {
             let rest = &url[url::Position::BeforePath..];
@@ -56,12 +86,11 @@ impl Endpoint {
                 && url.has_host()
                 && (web || !rest.contains('@') || url.password().is_some())
         };
-        let mut url = Url::parse(text.expose()).ok().filter(sound).ok_or_else(|| {
+        let mut url = Url::parse(written.text.expose()).ok().filter(sound).ok_or_else(|| {
             let [first, second] = schemes;
-            let fix = format!(
+            written.refuse(format_args!(
                 "Write {first}://HOST or {second}://HOST, and percent-encode any @ or password"
-            );
-            Problem::new(reason, format!("{origin} is not a usable address. {fix}."))
+            ))
         })?;
 
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();

@@ -1,6 +1,12 @@
 //! HTTP for every engine: shared clients, credentials, redirects, and errors that are safe to show.
 
-use std::{collections::HashMap, error::Error, io, iter, sync::LazyLock, time::Duration};
+use std::{
+    collections::HashMap,
+    error::Error,
+    io, iter,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use reqwest::{
@@ -66,13 +72,18 @@ impl From<reqwest::Error> for HttpError {
     }
 }
 
-/// An error and all that is behind it, including what `io::Error::source` skips.
+/// An error and all that is behind it, including what `source` skips in an `io::Error` or an `Arc`.
 pub fn causes<'a>(
     error: &'a (dyn Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
-        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
-        None => error.source(),
+    iter::successors(Some(error), |&error| {
+        if let Some(shared) = error.downcast_ref::<Arc<dyn Error + Send + Sync>>() {
+            return Some(&**shared as _);
+        }
+        match error.downcast_ref::<io::Error>() {
+            Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+            None => error.source(),
+        }
     })
 }
 
@@ -85,6 +96,19 @@ pub(super) fn describe_tls(error: &rustls::Error) -> String {
         InvalidCertificate(NotValidYet | NotValidYetContext { .. }) => {
             "its certificate is not valid yet".into()
         }
+        InvalidCertificate(NotValidForNameContext { presented, .. }) if presented.is_empty() => {
+            "its certificate has no subjectAltName, and a name in CN alone does not count. Issue one that has the host there".into()
+        }
+        // rustls passes these on from its certificate library with no variant of its own.
+        InvalidCertificate(rustls::CertificateError::Other(cause)) => match cause.0.downcast_ref() {
+            Some(webpki::Error::UnsupportedCertVersion) => {
+                "its certificate is X.509 version 1. Issue a version 3 one, with the host in subjectAltName".into()
+            }
+            Some(webpki::Error::CaUsedAsEndEntity) => {
+                "its certificate is marked as a CA's. Issue one with CA:FALSE, and the host in subjectAltName".into()
+            }
+            _ => error.to_string(),
+        },
         InvalidMessage(_) => "it does not speak TLS on this port".into(),
         other => other.to_string(),
     }

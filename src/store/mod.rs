@@ -4,9 +4,11 @@ pub mod dead_letters;
 mod endpoint;
 pub mod http;
 pub mod lease;
+mod parameters;
 pub mod postgres;
 pub mod redis;
 mod retry;
+pub mod silence;
 
 pub use endpoint::{Endpoint, TlsFiles};
 pub use retry::Backoff;

@@ -3,6 +3,7 @@
 
 mod support;
 
+mod addresses;
 mod budget;
 mod chart;
 mod cohort;
@@ -17,3 +18,5 @@ mod operator;
 mod pods;
 mod redis_topologies;
 mod rollout;
+mod stalls;
+mod upgrade;

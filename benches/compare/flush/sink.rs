@@ -40,8 +40,8 @@ impl Sink {
         let secret = json!({"name": "keys", "key": "sink"});
         match self {
             Self::ClickHouse(server) => {
-                let (url, database) = (server.url(), &server.database);
-                let sink = json!({"url": url, "database": database, "table": "events", "username": "default", "passwordSecretRef": secret});
+                let (url, database) = (server.url(), ClickHouse::DATABASE);
+                let sink = json!({"url": url, "database": database, "table": "events", "username": ClickHouse::USER, "passwordSecretRef": secret});
                 (json!({"clickhouse": sink}), server.password().into())
             }
             Self::Postgres(server) => {
@@ -62,7 +62,7 @@ impl Sink {
         match self {
             Self::ClickHouse(server) => {
                 let statement =
-                    format!("INSERT INTO {}.events FORMAT JSONEachRow", server.database);
+                    format!("INSERT INTO {}.events FORMAT JSONEachRow", ClickHouse::DATABASE);
                 let request = server.post().query(&[("query", &*statement), ("async_insert", "0")]);
                 request.body(body).send().await.unwrap().error_for_status().unwrap();
             }

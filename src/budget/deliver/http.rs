@@ -40,18 +40,28 @@ pub async fn post(endpoint: &Endpoint, queue: &str, delivery: &Delivery) -> Outc
     };
     // A handler may answer first and work after, so the slot is held until the body ends.
     let mut said = Vec::new();
-    while let Ok(Some(chunk)) = response.chunk().await {
-        said.extend(chunk.iter().take(ERROR_BYTES - said.len()));
-    }
+    let is_whole = loop {
+        match response.chunk().await {
+            Ok(Some(chunk)) => said.extend(chunk.iter().take(ERROR_BYTES - said.len())),
+            ended => break ended.is_ok(),
+        }
+    };
     match response.status().as_u16() {
-        200..=299 => Outcome::Done,
-        status @ (429 | 503) => Outcome::SinkDown {
-            cause: format!("{endpoint} answers {status}"),
-            retry_after: response
-                .headers()
-                .get(RETRY_AFTER)
-                .and_then(|it| pause(it.to_str().ok()?)),
-        },
+        200..=299 if is_whole => Outcome::Done,
+        200..=299 => Outcome::Failed(HttpError::Interrupted.to_string()),
+        status @ (401 | 403 | 407 | 429 | 502 | 503) => {
+            let meaning = match status {
+                401 | 403 => ", so it refuses the credentials in deliver.http",
+                407 => ", so a proxy refuses the credentials",
+                502 => ", so a proxy cannot reach the handler",
+                _ => "",
+            };
+            let retry_after = response.headers().get(RETRY_AFTER);
+            Outcome::SinkDown {
+                cause: format!("{endpoint} answers {status}{meaning}"),
+                retry_after: retry_after.and_then(|it| pause(it.to_str().ok()?)),
+            }
+        }
         status => {
             Outcome::Failed(format!("status {status}: {}", String::from_utf8_lossy(&said).trim()))
         }

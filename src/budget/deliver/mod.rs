@@ -3,7 +3,10 @@
 mod http;
 mod postgres;
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 
 use tokio::{
     sync::watch,
@@ -81,10 +84,12 @@ pub async fn run(
     mut deadline: watch::Receiver<Instant>,
 ) -> Outcome {
     let Some(route) = &plan.route else { return Outcome::Aborted };
+    // False while a delivery waits for its sink, and not for its jobs.
+    let is_at_work = AtomicBool::new(true);
     let send = async {
         match &route.sink {
             Sink::Http(endpoint) => http::post(endpoint, &queue.name, delivery).await,
-            Sink::Postgres(sink) => sink.apply(queue, delivery, route.timeout).await,
+            Sink::Postgres(sink) => sink.apply(queue, delivery, route.timeout, &is_at_work).await,
         }
     };
     let lapse = async {
@@ -102,7 +107,10 @@ pub async fn run(
         biased;
         () = lapse => Outcome::Aborted,
         outcome = send => return outcome,
-        () = sleep(route.timeout) => Outcome::Failed(format!("it took longer than {:?}", route.timeout)),
+        () = sleep(route.timeout) => match is_at_work.load(Relaxed) {
+            true => Outcome::Failed(format!("it took longer than {:?}", route.timeout)),
+            false => Outcome::down(format!("it did not begin or commit within {:?}", route.timeout)),
+        },
     };
     // The sink needs a moment to see that the connection is gone.
     sleep(postgres::CONNECTION_CHECK * 3).await;

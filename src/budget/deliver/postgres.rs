@@ -3,7 +3,10 @@
 //! It has a connection of its own, closed before its slot is freed. One kept for the next delivery
 //! would stay open while another pod took the slot, and so exceed the budget.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -11,17 +14,14 @@ use sqlx::{
     AssertSqlSafe, Connection, Encode, PgConnection, Postgres, Row, Type,
     encode::IsNull,
     error::BoxDynError,
-    postgres::{PgArgumentBuffer, PgTypeInfo, types::Oid},
+    postgres::{PgArgumentBuffer, PgDatabaseError, PgErrorPosition, PgTypeInfo, types::Oid},
 };
 
 use super::Outcome;
 use crate::{
     api::{Problem, sink_budget::PostgresDelivery},
-    budget::queue::{Delivery, Queue, SCHEMES, array},
-    store::{
-        Endpoint,
-        postgres::{PostgresError, connect, literal},
-    },
+    budget::queue::{Delivery, Queue, array},
+    store::postgres::{DURABLE, PostgresError, Server, commit, literal},
     worker::Secrets,
 };
 
@@ -33,7 +33,7 @@ const NAME_BYTES: usize = 63;
 const PRUNING_TURN: i64 = 61;
 
 pub struct Sink {
-    endpoint: Endpoint,
+    server: Server,
     spec: PostgresDelivery,
 }
 
@@ -46,43 +46,49 @@ struct Job<'a> {
 
 impl Sink {
     pub fn resolve(spec: &PostgresDelivery, secrets: &Secrets) -> Result<Self, Problem> {
-        Ok(Self {
-            endpoint: Endpoint::resolve(&spec.endpoint, SCHEMES, secrets)?,
-            spec: spec.clone(),
-        })
+        Ok(Self { server: Server::resolve(&spec.endpoint, secrets)?, spec: spec.clone() })
     }
 
-    pub async fn apply(&self, queue: &Queue, delivery: &Delivery, timeout: Duration) -> Outcome {
-        let endpoint = match self.endpoint_of(&delivery.org) {
-            Ok(endpoint) => endpoint,
+    /// `is_at_work` is true only while the jobs' own statements run.
+    pub async fn apply(
+        &self,
+        queue: &Queue,
+        delivery: &Delivery,
+        timeout: Duration,
+        is_at_work: &AtomicBool,
+    ) -> Outcome {
+        is_at_work.store(false, Relaxed);
+        let server = match self.server_of(&delivery.org) {
+            Ok(server) => server,
             Err(cause) => return Outcome::Failed(cause.into()),
         };
         let horizon = match delivery.lease % PRUNING_TURN {
             0 => horizon(queue).await,
             _ => None,
         };
-        let down = |error: PostgresError| Outcome::down(format!("{endpoint}: {error}"));
-        let mut connection = match connect(&endpoint).await {
+        let down = |error: PostgresError| Outcome::down(format!("{server}: {error}"));
+        let mut connection = match server.connect().await {
             Ok(connection) => connection,
             Err(error) => return down(error),
         };
-        let jobs: Vec<Job> =
-            serde_json::from_str(delivery.jobs.get()).expect("weir.claim wrote it");
-        let outcome = match mark(&mut connection, queue, delivery, &jobs, timeout, horizon).await {
-            Err(error) => down(error),
-            Ok(new) => match self
-                .run(
-                    &mut connection,
-                    delivery,
-                    jobs.into_iter().filter(|it| new.contains(&it.id)).collect(),
-                )
-                .await
-            {
-                Ok(()) => Outcome::Done,
-                Err(error) if is_outage(&error) => down(error.into()),
-                Err(error) => Outcome::Failed(PostgresError::from(error).to_string()),
-            },
+        let transaction = async {
+            let marked = mark(&mut connection, &server, queue, delivery, timeout, horizon);
+            let new_jobs = marked.await.map_err(down)?;
+            is_at_work.store(true, Relaxed);
+            self.run(&mut connection, delivery, new_jobs).await.map_err(|error| {
+                match is_the_sinks_fault(&error) {
+                    true => down(error.into()),
+                    false => Outcome::Failed(PostgresError::from(error).to_string()),
+                }
+            })?;
+            is_at_work.store(false, Relaxed);
+            commit(&mut connection).await.map_err(|error| match error {
+                // A deferred constraint or trigger.
+                PostgresError::Statement { .. } => Outcome::Failed(error.to_string()),
+                error => down(error),
+            })
         };
+        let outcome = transaction.await.err().unwrap_or(Outcome::Done);
         let _ = connection.close().await;
         outcome
     }
@@ -100,26 +106,21 @@ impl Sink {
                 statement.bind(Jsonb(job.payload)).bind(&delivery.org).bind(&delivery.group);
             statement.execute(&mut *connection).await?;
         }
-        sqlx::raw_sql("commit").execute(connection).await?;
         Ok(())
     }
 
     /// An org's name fills one label of the host at most, and no two names lead to one place.
-    fn endpoint_of(&self, org: &str) -> Result<Endpoint, &'static str> {
-        let mut endpoint = self.endpoint.clone();
+    fn server_of(&self, org: &str) -> Result<Server, &'static str> {
+        let mut server = self.server.clone();
         if let Some(template) = &self.spec.host {
             let host = template.replace("<org>", org);
             let plain =
                 org.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'-');
             let fits = host.split('.').all(|label| label.len() <= NAME_BYTES);
-            if (template.contains("<org>") && !plain)
-                || !fits
-                || endpoint.url.set_host(Some(&host)).is_err()
-            {
-                return Err(
-                    "the org's name cannot be part of a host: it takes a-z, 0-9 and -, and 63 bytes",
-                );
-            }
+            let is_usable = fits && (plain || !template.contains("<org>"));
+            server = server.on_host(&host).filter(|_| is_usable).ok_or(
+                "the org's name cannot be part of a host: it takes a-z, 0-9 and -, and 63 bytes",
+            )?;
         }
         if let Some(database) =
             self.spec.database.as_ref().map(|template| template.replace("<org>", org))
@@ -127,16 +128,23 @@ impl Sink {
             if database.len() > NAME_BYTES {
                 return Err("the org's name makes the database's longer than 63 bytes");
             }
-            endpoint.url.query_pairs_mut().append_pair("dbname", &database);
+            server = server.in_database(database);
         }
-        Ok(endpoint)
+        Ok(server)
     }
 }
 
-/// A full disk or a shutdown. Any other lack of resources may be the job's own doing.
-fn is_outage(error: &sqlx::Error) -> bool {
-    let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
-    code == "53100" || code.starts_with("57P")
+/// A full disk, a shutdown, a server that has turned read-only, a missing privilege, or a statement
+/// that does not parse. Any other error, or lack of resources, may be the job's own doing.
+fn is_the_sinks_fault(error: &sqlx::Error) -> bool {
+    let Some(error) =
+        error.as_database_error().and_then(|it| it.try_downcast_ref::<PgDatabaseError>())
+    else {
+        return false;
+    };
+    let is_in_statement = matches!(error.position(), Some(PgErrorPosition::Original(_)));
+    let code = error.code();
+    ["53100", "25006", "42501"].contains(&code) || code.starts_with("57P") || is_in_statement
 }
 
 /// The time before which no job of the queue can run again, less a day for late commits.
@@ -146,15 +154,17 @@ async fn horizon(queue: &Queue) -> Option<String> {
     queue.one::<(String,)>(query).await.ok().map(|(time,)| time)
 }
 
-/// Opens the transaction and inserts the markers. Returns the ids of the jobs that had none.
-async fn mark(
+/// Opens the transaction and inserts the markers. Returns the jobs that had none.
+async fn mark<'a>(
     connection: &mut PgConnection,
+    server: &Server,
     queue: &Queue,
-    delivery: &Delivery,
-    jobs: &[Job<'_>],
+    delivery: &'a Delivery,
     timeout: Duration,
     horizon: Option<String>,
-) -> Result<Vec<i64>, PostgresError> {
+) -> Result<Vec<Job<'a>>, PostgresError> {
+    let mut jobs: Vec<Job> =
+        serde_json::from_str(delivery.jobs.get()).expect("weir.claim wrote it");
     let millis = |time: Duration| time.as_millis().min(i32::MAX as u128);
     let (queue, times, ids) =
         (&queue.quoted, literal(&delivery.enqueued_at), array(jobs.iter().map(|it| it.id)));
@@ -168,6 +178,8 @@ async fn mark(
     });
     let sql = format!(
         include_str!("mark.sql"),
+        schema = server.choose_schema(),
+        durable = DURABLE,
         check = millis(CONNECTION_CHECK),
         timeout = millis(timeout),
         term = millis(delivery.term),
@@ -176,8 +188,19 @@ async fn mark(
         times = times,
         ids = ids,
     );
-    let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(connection).await?;
-    Ok(rows.iter().filter_map(|row| row.try_get("job_id").ok()).collect())
+    let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut *connection).await?;
+    let new: Vec<i64> = rows.iter().map(|row| row.try_get("job_id")).collect::<Result<_, _>>()?;
+    jobs.retain(|job| new.contains(&job.id));
+    if jobs.is_empty() {
+        // The commit of those markers may never have reached a synchronous standby. Only a
+        // transaction that writes waits for one, and with that for all before it.
+        let row = format!("({queue}, '-infinity'::timestamptz, {})", delivery.lease);
+        let write = format!(
+            "insert into weir_delivered values {row}; delete from weir_delivered where (queue, enqueued_at, job_id) = {row}"
+        );
+        sqlx::raw_sql(AssertSqlSafe(write)).execute(connection).await?;
+    }
+    Ok(jobs)
 }
 
 struct Jsonb<'a>(&'a RawValue);
@@ -208,7 +231,7 @@ mod tests {
         let spec = json!({"url": "postgres://db/app", "host": "<org>.sinks", "database": "<org>", "statement": ""});
         let sink =
             Sink::resolve(&serde_json::from_value(spec).unwrap(), &Secrets::default()).unwrap();
-        assert_eq!(sink.endpoint_of("acme-1").unwrap().to_string(), "acme-1.sinks");
+        assert_eq!(sink.server_of("acme-1").unwrap().to_string(), "acme-1.sinks");
         for org in [
             "other.example.",
             "a@b",
@@ -221,7 +244,7 @@ mod tests {
             "%61",
             &"a".repeat(64),
         ] {
-            assert!(sink.endpoint_of(org).is_err(), "{org}");
+            assert!(sink.server_of(org).is_err(), "{org}");
         }
     }
 }

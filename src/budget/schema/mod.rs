@@ -1,31 +1,80 @@
-//! Installing and migrating the schema `weir`.
+//! Installing and upgrading the schema `weir`.
+//!
+//! Tables change by numbered migrations. Functions hold no data, so they are replaced whole whenever
+//! their text has changed, which keeps what users were granted on them.
+
+use std::{sync::LazyLock, time::Duration};
 
 use super::queue::Queue;
-use crate::api::{Problem, Reason};
+use crate::{
+    api::{Problem, Reason},
+    store::postgres::PostgresError,
+};
 
 /// Migration N takes the schema to version N. One that has been released never changes.
-const MIGRATIONS: [&str; 1] = [concat!(
-    include_str!("v1/tables.sql"),
-    include_str!("v1/common.sql"),
-    include_str!("v1/enqueue.sql"),
-    include_str!("v1/settle.sql"),
-    include_str!("v1/admit.sql"),
-    include_str!("v1/claim.sql"),
-    include_str!("v1/feed.sql"),
-    include_str!("v1/configure.sql"),
-    include_str!("v1/observe.sql"),
-    include_str!("v1/access.sql"),
-)];
+const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+
+/// A migration must drop any function whose arguments or result change.
+const FUNCTIONS: &str = concat!(
+    include_str!("functions/common.sql"),
+    include_str!("functions/numbers.sql"),
+    include_str!("functions/enqueue.sql"),
+    include_str!("functions/settle.sql"),
+    include_str!("functions/give_back.sql"),
+    include_str!("functions/admit.sql"),
+    include_str!("functions/claim.sql"),
+    include_str!("functions/feed.sql"),
+    include_str!("functions/configure.sql"),
+    include_str!("functions/observe.sql"),
+    include_str!("functions/finish.sql"),
+);
+/// Each release that changes the functions raises this, so that the one before does not put its own back.
+const REVISION: i32 = 1;
+static DIGEST: LazyLock<String> = LazyLock::new(|| blake3::hash(FUNCTIONS.as_bytes()).to_string());
+
+const UPGRADE_TIMEOUT: Duration = Duration::from_secs(300);
+const LOCK_ATTEMPTS: usize = 5;
+const LOCK_NOT_AVAILABLE: &str = "55P03";
 
 /// Brings the schema up to date. Any number of workers may do so at once.
 pub async fn migrate(queue: &Queue) -> Result<(), Problem> {
-    let installed = version(queue).await?;
-    for (version, migration) in (1..).zip(MIGRATIONS).skip(installed) {
-        // One message is one transaction, which also suits a transaction pooler.
-        let step = include_str!("migrate.sql").replace("<version>", &format!("{version}"));
-        queue.run(step.replace("<migration>", migration)).await?;
+    if version(queue).await? == MIGRATIONS.len() && has_current_functions(queue).await? {
+        return Ok(());
     }
-    Ok(())
+    for _ in 0..LOCK_ATTEMPTS {
+        match queue.transact(upgrade(), UPGRADE_TIMEOUT).await {
+            Err(PostgresError::Statement { code, .. }) if code == LOCK_NOT_AVAILABLE => {
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
+            outcome => return outcome.map(drop).map_err(|error| queue.explain(&error)),
+        }
+    }
+    let message = format!(
+        "{queue}: the upgrade of the schema weir waits for a long transaction, such as a backup, that has used its tables. It is tried again."
+    );
+    Err(Problem::new(Reason::PostgresFailed, message))
+}
+
+async fn has_current_functions(queue: &Queue) -> Result<bool, Problem> {
+    let (revision, digest): (i32, String) =
+        queue.one("select revision, digest from weir.functions".into()).await?;
+    Ok(revision > REVISION || digest == *DIGEST)
+}
+
+fn upgrade() -> String {
+    let migration = |(version, text)| {
+        format!(
+            "insert into weir.migrations values ({version}) on conflict do nothing;
+            if found then execute $migration${text}$migration$; end if;\n"
+        )
+    };
+    format!(
+        include_str!("upgrade.sql"),
+        migrations = (1..).zip(MIGRATIONS).map(migration).collect::<String>(),
+        revision = REVISION,
+        digest = *DIGEST,
+        functions = FUNCTIONS,
+    )
 }
 
 /// Checks the server, and returns the schema's version: 0 if there is none. It writes nothing.
@@ -36,7 +85,10 @@ pub async fn version(queue: &Queue) -> Result<usize, Problem> {
     if server < 150_000 {
         return refuse(Reason::PostgresUnsupported, "it is older than version 15. Upgrade it");
     } else if standby {
-        return refuse(Reason::PostgresUnsupported, "it is a standby. Name the primary");
+        return refuse(
+            Reason::PostgresUnsupported,
+            "it is a standby, or read-only. Name the primary",
+        );
     } else if !installed && !may_create {
         let cause =
             "the user may not create the schema. Run: CREATE SCHEMA weir AUTHORIZATION <user>";

@@ -1,4 +1,5 @@
 BEGIN READ ONLY;
+{schema}
 
 -- Closing a connection does not stop its statement unless the server looks for that. Servers
 -- before version 14, and those on Windows, cannot: they notice when they next send a row.

@@ -20,6 +20,8 @@ pub enum SourceError {
     Abandoned,
     /// Nothing arrived for this long.
     Silent(Duration),
+    /// Bytes arrived for this long, and no member was among them.
+    NoMembers(Duration),
     /// A request got no answer.
     Http(#[from] HttpError),
     /// The answer was not 200.
@@ -94,6 +96,10 @@ impl SourceError {
                 let fix = "Check it, or raise the cohort's timeout.";
                 (SourceTimedOut, format!("was silent for {}. {fix}", api::Duration(limit)))
             }
+            Self::NoMembers(limit) => {
+                let fix = "Check it, or raise the cohort's timeout.";
+                (SourceTimedOut, format!("gave no member for {}. {fix}", api::Duration(limit)))
+            }
             Self::Unframed => {
                 let cause = "does not mark the end of the export, so a cut would go unnoticed";
                 let fix = "Have it send Content-Length, chunked encoding, gzip or zstd.";
@@ -163,9 +169,10 @@ fn answer(status: StatusCode) -> (Reason, String) {
 fn postgres(error: &PostgresError) -> (Reason, String) {
     use PostgresError::*;
     let (reason, what, fix) = match error {
-        BadAddress(_) => (Reason::InvalidSpec, "has an unusable address", "Correct the address."),
         BadPem(_) => (Reason::SecretInvalid, "cannot be used", "Correct the Secret."),
-        Unreachable(_) => (Reason::SourceUnreachable, "is unavailable", CHECK_ADDRESS),
+        Unreachable(_) | NoFittingHost(_) | Unconfirmed => {
+            (Reason::SourceUnreachable, "is unavailable", CHECK_ADDRESS)
+        }
         Tls(_) => (Reason::TlsFailed, "failed the TLS handshake", CHECK_TLS),
         Login(_) => (Reason::SourceAuthFailed, "refused the login", "Check the credentials."),
         NoDatabase => (Reason::SourceNotFound, "refused the login", "Check the address."),

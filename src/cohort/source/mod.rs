@@ -27,7 +27,7 @@ use self::{
 };
 use crate::{
     api::{Problem, Reason, cohort_sync::CohortSpec},
-    worker::{Host, Secrets},
+    worker::{Host, PROGRESS_LIMIT, ProgressClock, Secrets},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -96,6 +96,22 @@ impl Source {
             Ok(()) | Err(SourceError::Sink(_)) => Ok(()),
             Err(error) => Err(error.into_problem(&self.name())),
         }
+    }
+
+    /// How long it may go without giving members.
+    pub fn patience(&self) -> Duration {
+        self.timeout.max(PROGRESS_LIMIT)
+    }
+
+    /// Ends once `members_read` has stood still for all of its patience. A source that sends only
+    /// blank lines is never silent, and would be read for ever.
+    pub async fn runs_dry(&self, members_read: impl Fn() -> u64) -> Problem {
+        let mut clock = ProgressClock::default();
+        while !clock.has_stalled(self.patience()) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            clock.observe(Some(members_read()));
+        }
+        SourceError::NoMembers(self.patience()).into_problem(&self.name())
     }
 
     fn name(&self) -> String {

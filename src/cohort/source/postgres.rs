@@ -11,10 +11,7 @@ use super::{
 };
 use crate::{
     api::{Problem, cohort_sync::PostgresSource},
-    store::{
-        Endpoint,
-        postgres::{self, PostgresError, Slot},
-    },
+    store::postgres::{PostgresError, Server, Slot},
     worker::Secrets,
 };
 
@@ -23,24 +20,19 @@ const SYNTAX_ERROR: &str = "42601";
 /// A query that returns one column.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Query {
-    endpoint: Endpoint,
+    server: Server,
     text: String,
 }
 
 impl Query {
     /// Fills in the Secrets of `spec`, and checks the address's parameters.
     pub fn resolve(spec: &PostgresSource, secrets: &Secrets) -> Result<Self, Problem> {
-        let endpoint = Endpoint::resolve(&spec.endpoint, ["postgres", "postgresql"], secrets)?;
-        let query = Self { endpoint, text: spec.query.clone() };
-        match postgres::options(&query.endpoint) {
-            Ok(_) => Ok(query),
-            Err(error) => Err(SourceError::from(error).into_problem(&query.name())),
-        }
+        Ok(Self { server: Server::resolve(&spec.endpoint, secrets)?, text: spec.query.clone() })
     }
 
     /// What messages call this source.
     pub fn name(&self) -> String {
-        format!("Postgres at {}", self.endpoint)
+        format!("Postgres at {}", self.server)
     }
 
     /// Runs the query as far as its first rows.
@@ -51,13 +43,13 @@ impl Query {
 
     /// Has the query parsed, without running it.
     pub async fn check(&self, timeout: Duration) -> Result<(), SourceError> {
-        let _slot = Slot::wait_for(&self.endpoint).await;
+        let _slot = Slot::wait_for(&self.server).await;
         let (connection, _) = within(timeout, self.prepare()).await?;
         within(timeout, connection.close()).await
     }
 
     async fn stream(self, outlet: Outlet, timeout: Duration) -> Result<(), SourceError> {
-        let _slot = Slot::wait_for(&self.endpoint).await;
+        let _slot = Slot::wait_for(&self.server).await;
         let (mut connection, copy) = within(timeout, self.prepare()).await?;
         let rows = within(timeout, connection.copy_out_raw(&copy)).await?;
         outlet.forward(rows, timeout).await?;
@@ -68,8 +60,10 @@ impl Query {
 
     /// Returns a connection in a read-only transaction, and the `COPY` statement to run on it.
     async fn prepare(&self) -> Result<(PgConnection, String), SourceError> {
-        let mut connection = postgres::connect(&self.endpoint).await?;
-        connection.execute(sqlx::raw_sql(include_str!("begin_read_only.sql"))).await?;
+        let mut connection = self.server.connect().await?;
+        let begin =
+            format!(include_str!("begin_read_only.sql"), schema = self.server.choose_schema());
+        connection.execute(sqlx::raw_sql(AssertSqlSafe(begin))).await?;
         match parse(&mut connection, &self.text).await? {
             1 => {}
             columns => return Err(SourceError::Columns(columns)),

@@ -104,19 +104,20 @@ fn readiness(generation: i64, observed: &Observed) -> (Truth, Problem) {
 }
 
 fn safety(generation: i64, observed: &Observed) -> (Truth, Problem) {
-    let mut verdict =
-        (Truth::Unknown, Problem::new(Reason::NotChecked, "No worker has checked the stores."));
-    for report in reports(observed).filter(|report| report.generation == generation) {
-        match &report.safety {
-            Safety::Unsafe(problem) => return (Truth::False, problem.clone()),
-            Safety::Safe => {
-                let message = "The stores' settings support the promise.";
-                verdict = (Truth::True, Problem::new(Reason::StoresChecked, message));
-            }
-            Safety::Unknown => {}
+    let current = reports(observed).filter(|report| report.generation == generation);
+    // A worker that cannot read the stores takes nothing from one that can.
+    let verdicts = current.map(|report| report.safety.clone()).filter(|it| *it != Safety::Unknown);
+    match verdicts.reduce(Safety::and).unwrap_or_default() {
+        Safety::Unsafe(problem) => (Truth::False, problem),
+        Safety::Unverified(problem) => (Truth::Unknown, problem),
+        Safety::Unknown => {
+            (Truth::Unknown, Problem::new(Reason::NotChecked, "No worker has checked the stores."))
+        }
+        Safety::Safe => {
+            let message = "The stores' settings support the promise.";
+            (Truth::True, Problem::new(Reason::StoresChecked, message))
         }
     }
-    verdict
 }
 
 fn worker_status((pod, report): &(String, Option<Report>)) -> Option<WorkerStatus> {

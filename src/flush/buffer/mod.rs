@@ -19,7 +19,7 @@ use crate::{
     store::{
         dead_letters,
         lease::{FencedScript, Lease},
-        redis::{WhenFull, sibling_key},
+        redis::{Node, Replication, WhenFull, sibling_key},
     },
 };
 
@@ -84,6 +84,7 @@ impl Buffer {
             ledger.open_segment(jiff::Timestamp::now().as_millisecond());
             ledger.grow_to(rows);
         }
+        context.board.check_for_lost_commits(&ledger);
         let mut buffer = Self { lease, context, ledger, revision, page_rows: 1 };
         buffer.update(Ledger::reconsider).await?;
         Ok(buffer)
@@ -151,16 +152,32 @@ impl Buffer {
         }
     }
 
-    /// Waits until no failover to a connected replica would undo what has been stored.
-    pub async fn wait_for_replicas(&self) -> Result<(), Problem> {
-        let record = &self.context.setup.keys.record;
-        let master = self.context.redis.master_of(record.as_bytes()).await?;
-        let revision: Option<u64> = master.query(cmd("HGET").arg(record).arg("revision")).await?;
-        if revision != Some(self.revision) {
+    /// Waits until no failover would undo what has been stored.
+    pub async fn wait_for_replicas(&mut self) -> Result<(), Problem> {
+        let (master, replication) = self.count_replicas().await?;
+        let read = cmd("HMGET")
+            .arg(&self.context.setup.keys.record)
+            .arg(&["revision", "leaseHolder"])
+            .take();
+        let (revision, holder): (Option<u64>, Option<String>) = master.query(&read).await?;
+        if revision != Some(self.revision) || !self.lease.is_holder(holder.as_deref()) {
             let message = "Redis failed over and lost a write. The work is tried again.";
             return Err(Problem::new(Reason::LeaseLost, message));
         }
-        master.wait_for_replicas().await
+        let expected = self.ledger.replicas.expected;
+        self.context.redis.wait_for_replicas(&master, replication, expected).await
+    }
+
+    /// Keeps the ledger's count of replicas current, and returns the master and what it said.
+    pub async fn count_replicas(&mut self) -> Result<(Arc<Node>, Replication), Problem> {
+        let master =
+            self.context.redis.master_of(self.context.setup.keys.record.as_bytes()).await?;
+        let (found, now) = (master.replication().await?, jiff::Timestamp::now().as_millisecond());
+        let replicas = self.ledger.replicas.after_seeing(&found.history, found.replicas(), now);
+        if replicas != self.ledger.replicas {
+            self.update(|ledger| ledger.replicas = replicas).await?;
+        }
+        Ok((master, found))
     }
 
     async fn run(
@@ -173,6 +190,7 @@ impl Buffer {
         let json = serde_json::to_string(&ledger).expect("every map has string keys");
         let args = (self.revision, self.ledger.length(), &setup.owner, json, own);
         ledger.grow_to(self.lease.write(script, &setup.keys.all()[1..], args).await?);
+        self.context.board.note_commits(&ledger);
         (self.ledger, self.revision) = (ledger, self.revision + 1);
         Ok(())
     }

@@ -6,11 +6,13 @@
 //! A rejected row may be a bad row, or the sink may take no rows at all. So it is deferred, and counts
 //! as bad only if it is rejected again after the sink, unchanged, has taken a later row.
 
+mod replicas;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
+use replicas::Replicas;
 use serde::{Deserialize, Serialize};
 
 use super::sink::Attempt;
@@ -32,6 +34,9 @@ pub struct Ledger {
     pub since: i64,
     /// The rows that the sink has confirmed, in all segments.
     pub committed: u64,
+    /// The replicas that must have a batch's record before it is sent.
+    #[serde(default)]
+    pub replicas: Replicas,
     /// They follow one another from `start`.
     spans: Vec<Span>,
     /// The schema under which the sink last took rows.
@@ -93,6 +98,12 @@ impl Ledger {
     /// The rows that are set aside.
     pub fn deferred(&self) -> u64 {
         self.count(&State::Deferred)
+    }
+
+    /// The rows that are in the sink, or are recorded as perhaps being there.
+    pub fn committed_or_sent(&self) -> u64 {
+        let sent = self.spans.iter().filter(|span| matches!(span.state, State::Sent(_)));
+        self.committed + sent.map(|span| size(&span.rows)).sum::<u64>()
     }
 
     /// Whether any row is due to be tried.

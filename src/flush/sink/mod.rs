@@ -11,7 +11,7 @@ use super::rows::{Row, Screened};
 use crate::{
     api::{Problem, Reason, buffer_flush::BufferFlushSpec},
     store::lease::Lease,
-    worker::Secrets,
+    worker::{Safety, Secrets},
 };
 
 /// Servers quote rows in their errors, and those reach status.
@@ -144,11 +144,19 @@ impl Table {
         }
     }
 
-    /// Whether a batch that landed at any time since `first` would still be known by its token.
-    pub fn remembers(&self, first: &Attempt) -> bool {
+    /// Whether its settings are known to support the promise, or leave that open.
+    pub fn safety(&self) -> Safety {
         match self {
-            Self::ClickHouse(table) => table.remembers(first),
-            Self::Postgres(_) => true,
+            Self::ClickHouse(table) => table.safety(),
+            Self::Postgres(_) => Safety::Safe,
+        }
+    }
+
+    /// None if a batch that landed at any time since `first` would still be known by its token.
+    pub fn why_it_may_not_know(&self, first: &Attempt) -> Option<&'static str> {
+        match self {
+            Self::ClickHouse(table) => table.why_it_may_not_know(first),
+            Self::Postgres(_) => None,
         }
     }
 

@@ -31,7 +31,7 @@ impl Standing {
     pub async fn survey(redis: &Redis, key: &str) -> Result<Safety, Problem> {
         let survey = redis.survey().await?;
         TAKE.run::<bool>(redis, &[key.as_bytes()], ("nobody", 0, "renew")).await?;
-        Ok(survey.may_evict.map_or(Safety::Safe, Safety::Unsafe))
+        Ok(survey.safety())
     }
 }
 

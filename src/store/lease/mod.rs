@@ -87,6 +87,11 @@ impl Lease {
         if Instant::now() < *self.trusted_until.lock() { Ok(()) } else { Err(lost()) }
     }
 
+    /// Whether `holder`, the field `leaseHolder` of the lease's hash, names this holder.
+    pub fn is_holder(&self, holder: Option<&str>) -> bool {
+        holder == Some(&self.token)
+    }
+
     /// How long the lease lasts from each renewal.
     pub fn duration(&self) -> Duration {
         self.duration

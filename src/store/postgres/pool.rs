@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use sqlx::PgConnection;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Endpoint, PostgresError, connect, host, port};
+use super::{PostgresError, Server};
 
 /// How many [`Slot`]s this process hands out for one address.
 pub const CONNECTION_LIMIT: usize = 16;
@@ -23,11 +23,11 @@ pub struct Slot {
 }
 
 impl Slot {
-    /// Waits for a turn at `endpoint`.
-    pub async fn wait_for(endpoint: &Endpoint) -> Self {
+    /// Waits for a turn at `server`.
+    pub async fn wait_for(server: &Server) -> Self {
         static SLOTS: LazyLock<Mutex<HashMap<String, Weak<Semaphore>>>> =
             LazyLock::new(Mutex::default);
-        let address = format!("{}:{}", host(endpoint), port(endpoint));
+        let address = server.to_string();
         let slots = {
             let mut all = SLOTS.lock();
             all.retain(|_, slots| slots.strong_count() > 0);
@@ -41,21 +41,21 @@ impl Slot {
     }
 }
 
-/// Connections to one endpoint, kept between uses. Its users bound their number.
+/// Connections to one server, kept between uses. Its users bound their number.
 pub struct Pool {
-    endpoint: Endpoint,
+    server: Server,
     idle: Mutex<Vec<(PgConnection, Instant)>>,
 }
 
 impl Pool {
     /// A pool with no connection yet.
-    pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, idle: Mutex::default() }
+    pub fn new(server: Server) -> Self {
+        Self { server, idle: Mutex::default() }
     }
 
     /// Where it connects to.
-    pub fn endpoint(&self) -> &Endpoint {
-        &self.endpoint
+    pub fn server(&self) -> &Server {
+        &self.server
     }
 
     /// The connection that was used last, or a new one.
@@ -67,7 +67,7 @@ impl Pool {
         };
         match kept {
             Some((connection, _)) => Ok(connection),
-            None => connect(&self.endpoint).await,
+            None => self.server.connect().await,
         }
     }
 

@@ -3,7 +3,10 @@
 use redis::{ErrorKind, RedisError, ServerErrorKind as Server};
 
 use super::Address;
-use crate::api::{Problem, Reason};
+use crate::{
+    api::{Problem, Reason},
+    store::http::{causes, describe_tls},
+};
 
 /// How far a connection got. A server that expects the other scheme, or a client certificate, may
 /// hang up or stay silent with no word of why, so that is suspected until its first reply.
@@ -15,7 +18,9 @@ pub(super) enum Contact {
 }
 
 pub(super) fn explain(address: &Address, contact: Contact, error: &RedisError) -> Problem {
-    let detail = error.detail().map_or_else(|| error.to_string(), str::to_owned);
+    let handshake = causes(error).find_map(|cause| cause.downcast_ref()).map(describe_tls);
+    let detail =
+        handshake.or(error.detail().map(str::to_owned)).unwrap_or_else(|| error.to_string());
     // A script's error ends with its hash and line, which help nobody.
     let detail = match detail.rsplit_once(" script: ") {
         Some((cause, place)) if place.contains("@user_script") => cause,
@@ -27,6 +32,15 @@ pub(super) fn explain(address: &Address, contact: Contact, error: &RedisError) -
     let about_tls = ["certificate", "tls", "alert", "corrupt message", "private key"]
         .iter()
         .any(|word| error.to_string().to_lowercase().contains(word));
+
+    // On a Cluster Weir keeps each script to one slot, so only a server that hides its shards says this.
+    if error.kind() == ErrorKind::Server(Server::CrossSlot) {
+        return sharding_proxy(address, "refuses a script whose keys are in several slots");
+    }
+    let lacks_info = ["unsupported command 'info'", "unknown command 'info'"];
+    if lacks_info.iter().any(|words| detail.to_lowercase().contains(words)) {
+        return sharding_proxy(address, "has no INFO");
+    }
 
     let (reason, cause) = match (error.kind(), error.code().unwrap_or_default()) {
         // The server's own words are left out: an unknown AUTH command echoes its arguments.
@@ -103,4 +117,12 @@ pub(super) fn explain(address: &Address, contact: Contact, error: &RedisError) -
         (_, code) => (Reason::RedisFailed, format!("answered {code} {detail}. Check its log")),
     };
     Problem::new(reason, format!("Redis at {address} {cause}."))
+}
+
+/// The refusal of what looks like one server and is several. `sign` says what gave it away.
+pub(super) fn sharding_proxy(address: &Address, sign: &str) -> Problem {
+    let message = format!(
+        "Redis at {address} is a sharding proxy, as of Redis Enterprise or Envoy: it {sign}. Use a database with one shard, or reach its nodes with redis.mode set to Cluster."
+    );
+    Problem::new(Reason::RedisUnsupported, message)
 }

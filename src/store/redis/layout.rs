@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use redis::{Cmd, FromRedisValue, Value, cluster_routing::Slot, cmd, from_redis_value_ref};
 
-use super::{Address, Node, Redis, settings::Login};
+use super::{Address, Node, Redis, settings::Login, successors::Listed};
 use crate::api::{Problem, Reason, RedisMode};
 
 /// Which master serves which slot.
@@ -94,8 +94,8 @@ impl Redis {
         let settings = &self.0.settings;
         let list = async |login: &Login| {
             let sentinel = Node::connect(settings, address, login).await?;
-            self.ask::<Vec<HashMap<String, String>>>(&sentinel, cmd("SENTINEL").arg("MASTERS"))
-                .await
+            let masters: Vec<_> = self.ask(&sentinel, cmd("SENTINEL").arg("MASTERS")).await?;
+            Ok::<_, Problem>((sentinel, masters.into_iter().map(Listed).collect::<Vec<_>>()))
         };
         let listed = match &settings.sentinel_login {
             Some(login) => list(login).await,
@@ -106,22 +106,19 @@ impl Redis {
                 listed => listed,
             },
         };
-        let masters = listed.map_err(|problem| blame_sentinel_login(address, problem))?;
-        let field = |master: &HashMap<String, String>, name: &str| {
-            master.get(name).cloned().unwrap_or_default()
-        };
-        let wanted =
-            |name: String| settings.master_name.as_ref().is_none_or(|wanted| *wanted == name);
-        let chosen: Vec<_> =
-            masters.iter().filter(|master| wanted(field(master, "name"))).collect();
+        let (sentinel, masters) =
+            listed.map_err(|problem| blame_sentinel_login(address, problem))?;
+        let wanted = |name: &str| settings.master_name.as_ref().is_none_or(|wanted| wanted == name);
+        let chosen: Vec<_> = masters.iter().filter(|master| wanted(master.text("name"))).collect();
         let [master] = chosen[..] else {
-            let names: Vec<_> = masters.iter().map(|master| field(master, "name")).collect();
+            let names: Vec<_> = masters.iter().map(|master| master.text("name")).collect();
             let message = format!(
                 "Sentinel at {address} watches {names:?}. Set redis.sentinel.masterName to one of them."
             );
             return Err(Problem::new(Reason::RedisUnsupported, message));
         };
-        Ok(Address::new(&field(master, "ip"), field(master, "port").parse().unwrap_or(0)))
+        *self.0.sentinel.lock() = Some((sentinel.into(), master.text("name").into()));
+        Ok(master.address())
     }
 
     /// Runs a command that only the kind of server in `redis.mode` knows.

@@ -13,15 +13,20 @@ mod replicas;
 mod route;
 mod script;
 mod settings;
+mod successors;
 mod survey;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 pub use keys::{glob_literal, sibling_key};
 use layout::Layout;
 pub use node::Node;
 use parking_lot::Mutex;
 use redis::cluster_routing::Slot;
+pub use replicas::Replication;
 pub use script::{Script, WhenFull};
 pub use settings::{Address, RedisSettings};
 pub use survey::Survey;
@@ -44,13 +49,24 @@ struct Inner {
     last_layout: Mutex<Option<Arc<Layout>>>,
     /// The server that gave the last layout. It is asked first for the next.
     informant: Mutex<Option<Address>>,
+    /// The connection to the Sentinel that gave the last layout, and the master's name there.
+    sentinel: Mutex<Option<(Arc<Node>, String)>>,
+    /// The replicas that their master has listed by the same address as Sentinel or the Cluster.
+    replicas_known_by_address: Mutex<HashSet<Address>>,
 }
 
 impl Redis {
     /// A handle that has not connected yet.
     pub fn new(settings: RedisSettings) -> Self {
-        let (nodes, layout, last_layout, informant) = Default::default();
-        Self(Arc::new(Inner { settings, nodes, layout, last_layout, informant }))
+        Self(Arc::new(Inner {
+            settings,
+            nodes: Mutex::default(),
+            layout: Mutex::default(),
+            last_layout: Mutex::default(),
+            informant: Mutex::default(),
+            sentinel: Mutex::default(),
+            replicas_known_by_address: Mutex::default(),
+        }))
     }
 
     /// Whether keys in different slots may be on different servers.

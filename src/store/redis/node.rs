@@ -1,14 +1,15 @@
 //! One connection to one server process. It never reconnects and never sends a command twice.
 
 use std::{
+    net::{IpAddr, SocketAddr},
     sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
 use parking_lot::Mutex;
 use redis::{
-    AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult,
-    ServerErrorKind, Value, aio::MultiplexedConnection,
+    AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisFuture,
+    RedisResult, ServerErrorKind, Value, aio::MultiplexedConnection, io::AsyncDNSResolver,
 };
 use tokio::time::Instant;
 
@@ -17,7 +18,7 @@ use super::{
     error::{Contact, explain},
     settings::Login,
 };
-use crate::api::Problem;
+use crate::{api::Problem, store::http::causes};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -43,11 +44,18 @@ impl Node {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(CONNECT_TIMEOUT))
             .set_response_timeout(Some(REPLY_TIMEOUT));
+        let open = async |name: &Address, config: &AsyncConnectionConfig| {
+            settings.client(name, login)?.get_multiplexed_async_connection_with_config(config).await
+        };
         let connect = async {
-            settings
-                .client(address, login)?
-                .get_multiplexed_async_connection_with_config(&config)
-                .await
+            match (open(address, &config).await, address.host.parse()) {
+                // Some services announce their nodes by IP, with a certificate for the name in `url`.
+                (Err(error), Ok(ip)) if names_another_host(&error) => {
+                    let name = Address::new(&settings.seeds[0].host, address.port);
+                    open(&name, &config.clone().set_dns_resolver(Only(ip))).await.map_err(|_| error)
+                }
+                (opened, _) => opened,
+            }
         };
         let contact =
             if settings.uses_tls() { Contact::FirstOverTls } else { Contact::FirstInTheClear };
@@ -143,5 +151,25 @@ impl Node {
             Some((millis, at)) if instant > at => millis + (instant - at).as_millis() as u64,
             _ => 0,
         }
+    }
+}
+
+fn names_another_host(error: &RedisError) -> bool {
+    use rustls::{CertificateError::*, Error::InvalidCertificate};
+    causes(error).filter_map(|cause| cause.downcast_ref()).any(|cause| {
+        matches!(cause, &InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))
+    })
+}
+
+/// Resolves every name to one address.
+struct Only(IpAddr);
+
+impl AsyncDNSResolver for Only {
+    fn resolve<'a, 'b: 'a>(
+        &'a self,
+        _: &'b str,
+        port: u16,
+    ) -> RedisFuture<'a, Box<dyn Iterator<Item = SocketAddr> + Send + 'a>> {
+        Box::pin(async move { Ok(Box::new(std::iter::once((self.0, port).into())) as Box<_>) })
     }
 }

@@ -1,51 +1,123 @@
 //! Waiting until a master's writes would outlive a failover.
+//!
+//! The replicas that are connected are not enough to go by: promoting one disconnects it, and the old
+//! master takes writes for seconds after. So every replica that could be promoted must confirm.
 
 use std::time::Duration;
 
 use redis::{InfoDict, cmd};
 use tokio::time::{Instant, sleep_until};
 
-use super::Node;
+use super::{Address, Node, Redis, successors::failing_over};
 use crate::api::{Problem, Reason};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// `WAIT` holds up its whole connection, renewals of the lease included, so it comes in short turns.
 const TURN: Duration = Duration::from_millis(100);
 
+/// What a master says of its replication.
+pub struct Replication {
+    /// Names the master's history. A promoted replica has another.
+    pub history: String,
+    /// None if the server does not show it, which the survey reports.
+    offset: Option<u64>,
+    /// The replicas that are connected and past their first sync, and how far each has confirmed.
+    online: Vec<(Address, u64)>,
+}
+
+impl Replication {
+    /// How many replicas are connected and past their first sync.
+    pub fn replicas(&self) -> usize {
+        self.online.len()
+    }
+
+    fn all_have(&self, wanted: u64) -> bool {
+        self.online.iter().all(|(_, offset)| *offset >= wanted)
+    }
+}
+
 impl Node {
-    /// Waits until every connected replica has all that this master has now.
+    /// Fails if this server is no longer a master.
+    pub async fn replication(&self) -> Result<Replication, Problem> {
+        let info: InfoDict = self.query(cmd("INFO").arg("replication")).await?;
+        if info.get::<String>("role").is_some_and(|role| role != "master") {
+            self.abandon();
+            return Err(failing_over(self.address()));
+        }
+        let lines = (0..).map_while(|number| info.get::<String>(&format!("slave{number}")));
+        let online = lines.filter(|line| line.contains("state=online")).map(|line| {
+            let field = |name| line.split(',').find_map(|it| it.strip_prefix(name)).unwrap_or("");
+            let address = Address::new(field("ip="), field("port=").parse().unwrap_or(0));
+            (address, field("offset=").parse().unwrap_or(0))
+        });
+        Ok(Replication {
+            history: info.get("master_replid").unwrap_or_default(),
+            offset: info.get("master_repl_offset"),
+            online: online.collect(),
+        })
+    }
+}
+
+impl Redis {
+    /// Waits until each replica that could take over from `master` has what that had at `start`.
+    /// Where no Sentinel and no Cluster lists them, there must be `remembered` many.
     ///
     /// The offsets in `INFO` decide. `WAIT` only makes replicas report sooner than their once a
     /// second, so it does no harm where a service blocks it.
-    pub async fn wait_for_replicas(&self) -> Result<(), Problem> {
-        let deadline = Instant::now() + PATIENCE;
-        let (wanted, mut replicas) = self.offsets().await?;
-        while replicas.iter().any(|offset| *offset < wanted) {
+    pub async fn wait_for_replicas(
+        &self,
+        master: &Node,
+        start: Replication,
+        remembered: usize,
+    ) -> Result<(), Problem> {
+        let Some(wanted) = start.offset else { return Ok(()) };
+        let (deadline, mut now) = (Instant::now() + PATIENCE, start);
+        loop {
+            let lack = match now.all_have(wanted) {
+                true => self.absent_replica(master, &now, remembered).await?,
+                false => Some(format!("is more than {PATIENCE:?} behind")),
+            };
+            let Some(lack) = lack else { return Ok(()) };
             if Instant::now() > deadline {
+                // If that replica was promoted, a new connection leads to it.
+                master.abandon();
+                self.forget_layout();
                 let message = format!(
-                    "A replica of Redis at {} is more than {PATIENCE:?} behind, and a failover to it would repeat rows. Repair or remove it.",
-                    self.address()
+                    "A replica of Redis at {} {lack}, and a failover to it would repeat rows. Unless one is under way, repair or remove that replica.",
+                    master.address()
                 );
                 return Err(Problem::new(Reason::ReplicasBehind, message));
             }
-            let turn_ends = Instant::now() + TURN;
-            let asked =
-                self.send(cmd("WAIT").arg(replicas.len()).arg(TURN.as_millis() as u64)).await;
-            (_, replicas) = self.offsets().await?;
-            if asked.is_err() || replicas.iter().any(|offset| *offset < wanted) {
+            let (turn_ends, was_behind) = (Instant::now() + TURN, !now.all_have(wanted));
+            let wait = cmd("WAIT").arg(now.replicas()).arg(TURN.as_millis() as u64).take();
+            let was_hastened = master.send(&wait).await.is_ok() && was_behind;
+            now = master.replication().await?;
+            if !(was_hastened && now.all_have(wanted)) {
                 sleep_until(turn_ends).await;
             }
         }
-        Ok(())
     }
 
-    /// The master's replication offset, and that of each replica that is online.
-    async fn offsets(&self) -> Result<(u64, Vec<u64>), Problem> {
-        let info: InfoDict = self.query(cmd("INFO").arg("replication")).await?;
-        let replicas = (0..).map_while(|number| info.get::<String>(&format!("slave{number}")));
-        let offsets = replicas.filter(|line| line.contains("state=online")).filter_map(|line| {
-            line.split(',').find_map(|field| field.strip_prefix("offset=")?.parse().ok())
-        });
-        Ok((info.get("master_repl_offset").unwrap_or(0), offsets.collect()))
+    /// Says which replica could be promoted and is not online, if there is one.
+    async fn absent_replica(
+        &self,
+        master: &Node,
+        now: &Replication,
+        remembered: usize,
+    ) -> Result<Option<String>, Problem> {
+        let Some(successors) = self.successors(master).await? else {
+            let lack = "has gone in the last minute, and may have been promoted";
+            return Ok((now.replicas() < remembered).then(|| lack.into()));
+        };
+        let is_online = |address: &&Address| now.online.iter().any(|(it, _)| it == *address);
+        // A master may know a replica by another address than Sentinel or the Cluster does. Such
+        // replicas can only be counted.
+        let mut known = self.0.replicas_known_by_address.lock();
+        known.retain(|address| successors.contains(address));
+        known.extend(successors.iter().filter(is_online).cloned());
+        let mut absent = successors.iter().filter(|address| !is_online(address));
+        let are_too_few = now.replicas() < successors.len();
+        let absent = absent.find(|address| are_too_few || known.contains(*address));
+        Ok(absent.map(|address| format!("is not connected to it ({address})")))
     }
 }

@@ -9,9 +9,29 @@ use redis::{
 
 use crate::{
     api::{Problem, Reason, RedisEndpoint, RedisMode},
-    store::Endpoint,
+    store::{Endpoint, endpoint::Written, parameters::Parameters},
     worker::{Secret, Secrets},
 };
+
+/// They tune another client's pool or sockets.
+const HARMLESS: [&str; 16] = [
+    "client_name",
+    "decode_responses",
+    "dial_timeout",
+    "encoding",
+    "family",
+    "health_check_interval",
+    "max_connections",
+    "max_retries",
+    "pool_size",
+    "protocol",
+    "read_timeout",
+    "retry_on_timeout",
+    "socket_connect_timeout",
+    "socket_keepalive",
+    "socket_timeout",
+    "write_timeout",
+];
 
 /// One server's host and port.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -60,15 +80,11 @@ impl RedisSettings {
 
     fn read(spec: &RedisEndpoint, secrets: &Secrets) -> Result<Self, Problem> {
         let invalid = |message: &str| Problem::new(Reason::InvalidSpec, message);
-        let endpoint = Endpoint::resolve(&spec.endpoint, ["redis", "rediss"], secrets)?;
+        let written = Written::in_spec(&spec.endpoint, secrets)?;
+        let mut endpoint = Endpoint::parse(&written, &spec.endpoint, ["redis", "rediss"], secrets)?;
+        let database = read_parameters(&mut endpoint).map_err(|fault| written.refuse(fault))?;
         endpoint.require_scheme_for_tls("rediss")?;
         let url = &endpoint.url;
-        let database = match url.path().trim_matches('/') {
-            "" => 0,
-            number => number.parse().map_err(|_| {
-                invalid("End the address with a database's number, or with nothing.")
-            })?,
-        };
         let usual_port = if spec.mode == RedisMode::Sentinel { 26379 } else { 6379 };
         let mut seeds =
             vec![Address::new(url.host_str().unwrap_or(""), url.port().unwrap_or(usual_port))];
@@ -137,4 +153,39 @@ impl RedisSettings {
             TlsCertificates { client_tls, root_cert: tls.ca.as_ref().map(pem) },
         )
     }
+}
+
+/// Moves what the address's parameters say into `endpoint`, and returns the database's number.
+fn read_parameters(endpoint: &mut Endpoint) -> Result<i64, String> {
+    let mut parameters = Parameters::of(&endpoint.url);
+    let in_path =
+        Some(endpoint.url.path().trim_matches('/').to_owned()).filter(|it| !it.is_empty());
+    let number = |text: String| text.parse::<u32>().map_err(|_| "Give its database as a number");
+    let in_path = in_path.map(number).transpose()?;
+    let in_parameter = parameters.take(&["db", "database"])?.map(number).transpose()?;
+    if in_path.zip(in_parameter).is_some_and(|(one, other)| one != other) {
+        return Err("Its path and its parameter db name different databases. Keep one".into());
+    }
+
+    // Weir verifies every certificate, whatever these allow.
+    let levels = [
+        ("required", true),
+        ("CERT_REQUIRED", true),
+        ("optional", false),
+        ("none", false),
+        ("CERT_NONE", false),
+    ];
+    let asks_for_tls = [
+        parameters.flag(&["ssl", "tls"])?,
+        parameters.flag(&["ssl_check_hostname"])?,
+        parameters.choose(&["ssl_cert_reqs"], &levels)?,
+    ];
+    if asks_for_tls.contains(&Some(true)) {
+        endpoint.url.set_scheme("rediss").expect("neither scheme is special to URLs");
+    }
+    let (username, password) = (parameters.take(&["username"])?, parameters.take(&["password"])?);
+    endpoint.username = endpoint.username.take().or(username);
+    endpoint.password = endpoint.password.take().or(password.as_deref().map(Secret::new));
+    parameters.finish(&HARMLESS)?;
+    Ok(in_path.or(in_parameter).unwrap_or(0).into())
 }

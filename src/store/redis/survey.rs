@@ -3,8 +3,11 @@
 use futures::future::try_join_all;
 use redis::{InfoDict, cmd};
 
-use super::{Node, Redis};
-use crate::api::{Problem, Reason, RedisMode};
+use super::{Node, Redis, error::sharding_proxy};
+use crate::{
+    api::{Problem, Reason, RedisMode},
+    worker::Safety,
+};
 
 /// What the masters say of themselves.
 #[derive(Clone, Debug)]
@@ -13,6 +16,16 @@ pub struct Survey {
     pub lineage: String,
     /// Set if a master's policy lets it evict keys that have no TTL.
     pub may_evict: Option<Problem>,
+    /// Set if a master does not show what failovers and eviction are judged by.
+    unverified: Option<Problem>,
+}
+
+impl Survey {
+    /// Whether the masters' settings support a promise.
+    pub fn safety(self) -> Safety {
+        let unverified = self.unverified.map(Safety::Unverified);
+        self.may_evict.map(Safety::Unsafe).or(unverified).unwrap_or(Safety::Safe)
+    }
 }
 
 impl Redis {
@@ -37,7 +50,8 @@ impl Redis {
         }
         histories.sort();
         let lineage = blake3::hash(histories.join(" ").as_bytes()).to_hex()[..32].to_owned();
-        Ok(Survey { lineage, may_evict })
+        let unverified = masters.iter().zip(&infos).find_map(|(node, info)| unverified(node, info));
+        Ok(Survey { lineage, may_evict, unverified })
     }
 
     async fn inspect(&self, node: &Node) -> Result<InfoDict, Problem> {
@@ -46,6 +60,12 @@ impl Redis {
         let refuse = |reason, cause: &str| {
             Err(Problem::new(reason, format!("Redis at {} {cause}.", node.address())))
         };
+        if info.contains_key(&"dragonfly_version") {
+            return refuse(
+                Reason::RedisUnsupported,
+                "is Dragonfly, which does not run Weir's scripts. Use Redis or Valkey",
+            );
+        }
         let version = text(&info, "redis_version");
         let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
         // In the other modes, finding the masters has checked it.
@@ -73,6 +93,7 @@ impl Redis {
         let mode = text(info, "redis_mode") + &text(info, "server_mode");
         let (kind, mode) = match (mode.as_str(), text(info, "cluster_enabled").as_str()) {
             ("sentinel", _) => ("a Sentinel", RedisMode::Sentinel),
+            ("proxy", _) => return Err(sharding_proxy(node.address(), "says that it is a proxy")),
             ("cluster", _) | (_, "1") => ("a Cluster node", RedisMode::Cluster),
             _ => ("a lone server", RedisMode::Standalone),
         };
@@ -100,6 +121,29 @@ impl Redis {
         }
         Ok(Some(layout))
     }
+}
+
+/// Names what `info` lacks. Some managed services leave fields out, or fill them with zeros.
+fn unverified(node: &Node, info: &InfoDict) -> Option<Problem> {
+    let is_id = |field| !text(info, field).trim_matches('0').is_empty();
+    let policy = text(info, "maxmemory_policy");
+    let is_known =
+        policy == "noeviction" || ["volatile-", "allkeys-"].iter().any(|it| policy.starts_with(it));
+    let checks = [
+        ("redis_version", is_id("redis_version")),
+        ("run_id", is_id("run_id")),
+        ("master_replid", is_id("master_replid")),
+        ("master_repl_offset", info.get::<u64>("master_repl_offset").is_some()),
+        ("maxmemory_policy", is_known),
+    ];
+    let lacking: Vec<_> =
+        checks.iter().filter(|(_, is_there)| !is_there).map(|(field, _)| *field).collect();
+    let message = format!(
+        "INFO of Redis at {} has no usable {}, so Weir cannot rule out a failover that it does not see, or eviction. Work goes on. Check those with the service's provider.",
+        node.address(),
+        lacking.join(", ")
+    );
+    (!lacking.is_empty()).then(|| Problem::new(Reason::StoreUnverified, message))
 }
 
 fn text(info: &InfoDict, field: &str) -> String {

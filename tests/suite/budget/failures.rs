@@ -86,7 +86,7 @@ async fn stop_lets_a_delivery_end_and_gives_back_a_claim_that_reached_no_handler
         "begin; select weir.enqueue('a', 'claimed', 'g', '0'); lock weir.arrivals",
     )
     .await;
-    let claims = "select count(*) from pg_stat_activity where wait_event_type = 'Lock' and query like 'select * from weir.claim%'";
+    let claims = "select count(*) from pg_stat_activity where wait_event_type = 'Lock' and query like '%select * from weir.claim%' and pid <> pg_backend_pid()";
     rig.wait_until(claims, "1").await;
     worker.signal(crate::support::Signal::TERM);
     worker.wait_for_output("shutting down").await;

@@ -72,7 +72,7 @@ async fn record_that_commits_after_a_later_one_is_not_skipped() {
         tokio::join!(rig.postgres.value("select count(*) from weir.read_feed('a', 'c')"), commit);
     assert_eq!(read, "2");
     assert!(
-        rig.refusal("select weir.ack_feed('a', 'c', 999)")
+        rig.refusal("select weir.ack_feed('a', 'c', 1::bigint << 53)")
             .await
             .contains("past what weir.read_feed has given")
     );

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, PgConnection};
 
-use crate::support::{Handler, Manifest, Posted, Postgres, Reply, ensure, eventually};
+use crate::support::{Handler, Manifest, Posted, Postgres, Reply};
 
 pub const OK: Reply = (200, "");
 
@@ -48,11 +48,7 @@ impl Rig {
     }
 
     pub async fn wait_until(&self, query: &str, value: &str) {
-        eventually(&format!("{query} to give {value}"), async || {
-            let found = self.postgres.value(query).await;
-            ensure(found == value, found)
-        })
-        .await;
+        self.postgres.wait_until(query, value).await;
     }
 
     pub async fn wait_until_empty(&self) {

@@ -31,7 +31,8 @@ async fn status_tells_too_few_pods_from_too_small_a_budget() {
     plane.patch("sinkbudget/a", json!({"spec": {"deliver": {"concurrency": 9}}})).await;
     handler.wait_until_open("acme", 3).await;
     is("BudgetLimited").await;
-    let why = weir(&["status", "sinkbudget/a", "--job=1000"]).await;
+    let last_job = rig.postgres.value("select max(id) from weir.jobs").await;
+    let why = weir(&["status", "sinkbudget/a", "--job", &last_job]).await;
     assert!(why.contains("has 1 ahead of it") && why.contains("raise its budget"), "{why}");
     assert!(weir(&["status", "-A"]).await.contains("default    sinkbudget/a  True   True"));
 }

@@ -10,7 +10,13 @@ use crate::support::{RedisCommand, ensure, eventually, nth};
 async fn failed_lost_and_cut_inserts_are_sent_again_and_land_once() {
     let rig = Rig::clickhouse().await;
     let _worker = rig.flush.serve();
-    let faults = [Fault::Refused(500, 252), Fault::Refused(200, 241), Fault::ReplyLost, Fault::Cut];
+    let faults = [
+        Fault::Refused(500, 252),
+        Fault::Refused(200, 241),
+        Fault::ReplyLost,
+        Fault::Cut,
+        Fault::Swallowed,
+    ];
     for (fault, start) in faults.into_iter().zip((0..).step_by(300)) {
         rig.sink.inserts.spoil(2, fault);
         let before = rig.sink.inserts.count();

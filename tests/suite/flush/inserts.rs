@@ -21,6 +21,8 @@ pub enum Fault {
     Refused(u16, u32),
     /// The server stores it, and the client gets a gateway's error.
     ReplyLost,
+    /// It never reaches the server, and is answered with an empty 200.
+    Swallowed,
     /// The server gets the first half of it.
     Cut,
     /// It waits in the network, whatever becomes of its client. The test gets a [`Held`].
@@ -43,6 +45,10 @@ struct Plan {
     seen: usize,
     faults: HashMap<usize, Fault>,
     down: bool,
+    /// Requests go to each of these in turn.
+    upstreams: Vec<String>,
+    drops_parameters: bool,
+    last_login: Option<String>,
 }
 
 pub struct Inserts {
@@ -51,17 +57,18 @@ pub struct Inserts {
 }
 
 type Reply = (StatusCode, HeaderMap, Bytes);
-type Shared = (Arc<Mutex<Plan>>, reqwest::Client, String);
+type Shared = (Arc<Mutex<Plan>>, reqwest::Client);
 
 impl Inserts {
     pub async fn start(upstream: &str) -> Self {
-        let plan = Arc::<Mutex<Plan>>::default();
+        let plan =
+            Arc::new(Mutex::new(Plan { upstreams: vec![upstream.into()], ..Plan::default() }));
         let handler = async |State(shared), uri, headers, body| {
             tokio::spawn(pass(shared, uri, headers, body)).await.unwrap()
         };
         let routes = Router::new().route("/", post(handler));
         let routes = routes.layer(axum::extract::DefaultBodyLimit::disable());
-        let routes = routes.with_state((plan.clone(), http_client(), upstream.to_owned()));
+        let routes = routes.with_state((plan.clone(), http_client()));
         Self { server: HttpServer::start(routes).await, plan }
     }
 
@@ -87,19 +94,29 @@ impl Inserts {
         async { tokio::time::timeout(PATIENCE, held).await.expect("an insert").unwrap() }
     }
 
+    /// Sends requests to each of `upstreams` in turn.
+    pub fn balance(&self, upstreams: &[&str]) {
+        self.plan.lock().upstreams = upstreams.iter().map(|it| it.to_string()).collect();
+    }
+
+    /// Passes on only the parameters that chproxy does.
+    pub fn drop_parameters(&self) {
+        self.plan.lock().drops_parameters = true;
+    }
+
+    /// The header `Authorization` of the last request.
+    pub fn last_login(&self) -> Option<String> {
+        self.plan.lock().last_login.clone()
+    }
+
     pub fn set_down(&self, down: bool) {
         self.plan.lock().down = down;
     }
 }
 
-async fn pass(
-    (plan, client, upstream): Shared,
-    uri: Uri,
-    mut headers: HeaderMap,
-    body: Bytes,
-) -> Reply {
+async fn pass((plan, client): Shared, uri: Uri, mut headers: HeaderMap, body: Bytes) -> Reply {
     let bad_gateway = (StatusCode::BAD_GATEWAY, HeaderMap::new(), Bytes::new());
-    let fault = {
+    let (fault, url) = {
         let mut plan = plan.lock();
         if plan.down {
             return bad_gateway;
@@ -107,13 +124,23 @@ async fn pass(
         let is_insert = uri.query().is_some_and(|query| query.contains("query=INSERT"));
         plan.seen += usize::from(is_insert);
         let number = plan.seen;
-        is_insert.then(|| plan.faults.remove(&number)).flatten()
+        plan.last_login = headers.get("authorization").map(|it| it.to_str().unwrap().into());
+        plan.upstreams.rotate_left(1);
+        let is_passed = |pair: &&str| {
+            !plan.drops_parameters
+                || ["query=", "database=", "default_format="].iter().any(|it| pair.starts_with(it))
+        };
+        let query: Vec<_> = uri.query().unwrap_or_default().split('&').filter(is_passed).collect();
+        let url = format!("{}/?{}", plan.upstreams[0], query.join("&"));
+        (is_insert.then(|| plan.faults.remove(&number)).flatten(), url)
     };
     headers.remove("transfer-encoding");
     let send = async |body: reqwest::Body| {
-        let request = client.post(format!("{upstream}{uri}")).headers(headers).body(body);
+        let request = client.post(url).headers(headers).body(body);
         let response = request.send().await.ok()?;
-        Some((response.status(), response.headers().clone(), response.bytes().await.ok()?))
+        let mut headers = response.headers().clone();
+        headers.remove("transfer-encoding");
+        Some((response.status(), headers, response.bytes().await.ok()?))
     };
     let reply = match fault {
         None => send(body.into()).await,
@@ -121,10 +148,12 @@ async fn pass(
             let header = ("x-clickhouse-exception-code".try_into().unwrap(), code.into());
             Some((status.try_into().unwrap(), HeaderMap::from_iter([header]), Bytes::new()))
         }
+        Some(Fault::Swallowed) => Some(Default::default()),
         Some(Fault::ReplyLost) => send(body.into()).await.and(None),
         Some(Fault::Cut) => {
             let cut = stream::once(async {
-                tokio::task::yield_now().await;
+                // Time for the first half to leave.
+                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
                 Err("cut")
             });
             let half = stream::iter([Ok(body.slice(..body.len() / 2))]);

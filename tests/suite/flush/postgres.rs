@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rig::{LIST, Rig, Sink, push};
-use crate::support::{ensure, eventually};
+use crate::support::{PgBouncer, ensure, eventually};
 
 #[tokio::test]
 async fn insert_of_a_frozen_holder_outlasts_its_lease_and_lands_once() {
@@ -80,4 +80,36 @@ async fn each_refusal_gives_the_statement_that_lifts_it() {
     }
     rig.flush_all().await;
     rig.assert_flushed(0..10).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root: Debian's PgBouncer, through dev/test"]
+async fn sink_and_source_work_behind_pgbouncer_and_leave_nothing_there() {
+    let mut rig = Rig::postgres().await;
+    let bouncer = PgBouncer::start(&rig.sink).await;
+    rig.sink
+        .execute(
+            "create schema app; alter table events set schema app; create view app.ids as select 1",
+        )
+        .await;
+    rig.flush.secrets["sink"] = format!("{}?pgbouncer=true&schema=app", bouncer.url).into();
+    rig.batches(10, 3);
+    rig.push(0..300).await;
+    rig.flush.once().await.success();
+    assert_eq!(
+        rig.sink.value("select count(distinct n) || ' ' || count(*) from app.events").await,
+        "300 300"
+    );
+
+    let source = json!({"urlSecretRef": {"name": "keys", "key": "sink"}, "query": "table ids"});
+    rig.flush.resource["kind"] = "CohortSync".into();
+    rig.flush.resource["spec"] =
+        json!({"redis": {"url": rig.redis.url()}, "cohorts": [{"id": "c", "postgres": source}]});
+    rig.flush.once().await.success();
+
+    let left = "select count(*) || current_setting('search_path') from pg_prepared_statements";
+    let mut psql = crate::support::tethered(crate::support::tool("psql"));
+    psql.args(["-XAt", &bouncer.url]).args([["-c", left]; 6].concat());
+    let seen = crate::support::Process::spawn("psql", &mut psql).wait().await.success();
+    assert_eq!(seen, "0\"$user\", public\n".repeat(6));
 }

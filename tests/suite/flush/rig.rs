@@ -69,16 +69,24 @@ impl Rig<ProxiedClickHouse> {
     }
 
     pub async fn clickhouse_with(statements: &[&str]) -> Self {
-        let server = ClickHouse::start().await;
+        Self::on_clickhouse(ClickHouse::start().await, statements).await
+    }
+
+    pub async fn on_clickhouse(server: ClickHouse, statements: &[&str]) -> Self {
         for statement in statements {
             server.query(statement).await;
         }
         let inserts = Inserts::start(server.url()).await;
         let spec = json!({"clickhouse": {
-            "url": inserts.url(), "database": server.database, "table": "events",
-            "username": "default", "passwordSecretRef": {"name": "keys", "key": "sink"},
+            "url": inserts.url(), "database": ClickHouse::DATABASE, "table": "events",
+            "username": ClickHouse::USER, "passwordSecretRef": {"name": "keys", "key": "sink"},
         }});
         Self::start(spec, server.password().to_owned(), ProxiedClickHouse { server, inserts }).await
+    }
+
+    /// `spec.sink.clickhouse`.
+    pub fn sink_spec(&mut self) -> &mut Value {
+        &mut self.flush.resource["spec"]["sink"]["clickhouse"]
     }
 
     pub async fn sql(&self, statement: &str) -> Vec<String> {

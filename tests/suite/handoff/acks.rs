@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use super::rig::{Rig, names};
-use crate::support::{Gateway, Redis, RedisProxy};
+use crate::support::{Gateway, Redis, RedisProxy, Relay, ensure, eventually};
 
 async fn proxied(fields: Value) -> (Rig, RedisProxy) {
     let redis = Redis::start().await;
@@ -154,4 +154,35 @@ async fn hold_outlasts_a_stall_of_redis_and_acks_sent_before_a_close_count() {
     consumer.send("ACK q0 a\nACK q0 b\nACK q0 c").await;
     consumer.0.get_mut().shutdown().await.unwrap();
     rig.wait_until("EXISTS q0 weir:{q0}:holds", "0").await;
+}
+
+#[tokio::test]
+async fn outage_of_redis_costs_no_delivery_whichever_gateway_is_back_first() {
+    let redis = Redis::start().await;
+    let relays = [Relay::to(redis.port()).await, Relay::to(redis.port()).await];
+    let start = async |relay: &Relay| {
+        let fields = json!({"leaseDuration": "6s", "maxDeliveries": 1});
+        Gateway::start(json!({"url": format!("redis://{}", relay.address)}), &["q"], fields).await
+    };
+    let (holder, other) = tokio::join!(start(&relays[0]), start(&relays[1]));
+    redis.query::<()>(&["RPUSH", "q", "a"]).await;
+    let mut consumer = holder.consumer().await;
+    assert_eq!(consumer.ask("BLPOP q 0").await, "*2 q a");
+
+    let ports = relays.each_ref().map(Relay::shut);
+    eventually("the hold to lapse", async || {
+        let now = jiff::Timestamp::now().as_millisecond().to_string();
+        ensure(
+            redis.query::<u8>(&["ZCOUNT", "weir:{q}:deadlines", "0", &now]).await == 1,
+            "it has not",
+        )
+    })
+    .await;
+    relays[1].point_at(ports[1]);
+    other.metrics.wait_for("weir_handoff_queue_depth", 0).await;
+    assert_eq!(other.consumer().await.ask("BLPOP q 0.6").await, "*-1");
+    relays[0].point_at(ports[0]);
+    holder.metrics.wait_for("weir_handoff_queue_depth", 0).await;
+    assert_eq!(consumer.ask("ACK q a").await, "+OK");
+    assert_eq!(redis.query::<u8>(&["XLEN", "weir:{q}:dead"]).await, 0);
 }

@@ -7,5 +7,6 @@ mod cluster_failover;
 mod cluster_fence;
 mod cluster_migration;
 mod connecting;
+mod look_alikes;
 mod sentinel;
 mod tls;

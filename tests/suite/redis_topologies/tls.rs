@@ -87,3 +87,24 @@ async fn a_tls_address_for_a_plain_port_suggests_the_other_scheme() {
     let output = audience.once().run().await.failure();
     assert!(output.contains("redis://"), "{output}");
 }
+
+#[tokio::test]
+async fn nodes_announced_by_ip_are_verified_against_the_host_of_url() {
+    for (name, is_right) in [("localhost", true), ("elsewhere", false)] {
+        let certificates = Certificates::for_hosts(&[name]);
+        let options = Redis::options().tls(&certificates).args(["--tls-auth-clients", "no"]);
+        let cluster = RedisCluster::start_with(options).await;
+        let url = cluster.master(0).tls_url().replace("127.0.0.1", "localhost");
+        let seed = format!("127.0.0.1:{}", cluster.master(1).public_port());
+        let redis =
+            json!({"url": url, "seeds": [seed], "mode": "Cluster", "tls": {"secretName": "tls"}});
+        let mut audience = Audience::new(redis);
+        audience.secret("tls", json!({"ca.crt": certificates.pem("ca.crt")}));
+        if is_right {
+            audience.sync(&members(0..500)).await;
+            indexes(&cluster).assert_equal(&members(0..500)).await;
+        } else {
+            audience.refused("TlsFailed").await;
+        }
+    }
+}

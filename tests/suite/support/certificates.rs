@@ -10,15 +10,22 @@ pub struct Certificates(TempDir);
 
 impl Certificates {
     pub fn generate() -> Self {
+        Self::for_hosts(&["localhost", "127.0.0.1"])
+    }
+
+    /// The server's certificate has `hosts` in subjectAltName, and `localhost` in CN.
+    pub fn for_hosts(hosts: &[&str]) -> Self {
         let files = Self(TempDir::new().unwrap());
         let write = |name: &str, pem: String| fs::write(files.path(name), pem).unwrap();
         let (mut ca, ca_key) = (named("test CA", &[]), KeyPair::generate().unwrap());
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         write("ca.crt", ca.self_signed(&ca_key).unwrap().pem());
         let issuer = Issuer::new(ca, ca_key);
-        for (name, hosts) in [("server", &["localhost", "127.0.0.1"][..]), ("client", &[])] {
+        for (name, hosts) in [("server", hosts), ("client", &[])] {
             let key = KeyPair::generate().unwrap();
-            let certificate = named(name, hosts).signed_by(&key, &issuer).unwrap();
+            let certificate = named(if name == "server" { "localhost" } else { name }, hosts)
+                .signed_by(&key, &issuer)
+                .unwrap();
             write(&format!("{name}.crt"), certificate.pem());
             write(&format!("{name}.key"), key.serialize_pem());
         }

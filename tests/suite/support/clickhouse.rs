@@ -1,15 +1,21 @@
-//! A database of its own in ClickHouse. `WEIR_TEST_CLICKHOUSE=http://default:PASSWORD@HOST:8123` names
-//! a real server to use. Without it, the embedded engine is started behind a small HTTP front.
+//! ClickHouse's own engine and HTTP handler, with an empty database.
+
+use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::{http_client, launcher::Launcher};
 
 pub struct ClickHouse {
-    pub database: String,
     access: Access,
     client: reqwest::Client,
-    _launcher: Option<Launcher>,
+    _launcher: Arc<Launcher>,
+}
+
+#[derive(Deserialize)]
+struct Cluster {
+    shards: Vec<Access>,
 }
 
 #[derive(Deserialize)]
@@ -19,22 +25,24 @@ struct Access {
 }
 
 impl ClickHouse {
+    pub const USER: &str = "admin";
+    pub const DATABASE: &str = "analytics";
+
     pub async fn start() -> Self {
-        let (_launcher, access) = match std::env::var("WEIR_TEST_CLICKHOUSE") {
-            Ok(url) => {
-                let url = url::Url::parse(&url).unwrap();
-                let password = url.password().unwrap_or_default().to_owned();
-                (None, Access { url: url.origin().ascii_serialization(), password })
-            }
-            Err(_) => {
-                let (launcher, access) = Launcher::serve("clickhouse").await;
-                (Some(launcher), access)
-            }
-        };
-        let database = format!("weir_{}", uuid::Uuid::new_v4().simple());
-        let server = Self { database, access, client: http_client(), _launcher };
-        server.query("CREATE DATABASE $db").await;
-        server
+        Self::cluster(json!({})).await.remove(0)
+    }
+
+    /// The servers of the cluster `default`. `options` may give a number of `shards`, and the XML of
+    /// more `users` and of all `profiles`.
+    pub async fn cluster(options: Value) -> Vec<Self> {
+        let (launcher, cluster) = Launcher::serve::<Cluster>("clickhouse", options).await;
+        let (launcher, mut servers) = (Arc::new(launcher), Vec::new());
+        for access in cluster.shards {
+            let server = Self { access, client: http_client(), _launcher: launcher.clone() };
+            server.query("CREATE DATABASE $db").await;
+            servers.push(server);
+        }
+        servers
     }
 
     pub fn url(&self) -> &str {
@@ -47,12 +55,13 @@ impl ClickHouse {
 
     /// A request that is logged in.
     pub fn post(&self) -> reqwest::RequestBuilder {
-        self.client.post(self.url()).basic_auth("default", Some(self.password()))
+        self.client.post(self.url()).basic_auth(Self::USER, Some(self.password()))
     }
 
     /// Runs one statement, in which `$db` stands for the database, and returns its lines.
     pub async fn query(&self, sql: &str) -> Vec<String> {
-        let response = self.post().body(sql.replace("$db", &self.database)).send().await.unwrap();
+        let request = self.post().query(&[("default_format", "TabSeparated")]);
+        let response = request.body(sql.replace("$db", Self::DATABASE)).send().await.unwrap();
         let (status, text) = (response.status(), response.text().await.unwrap());
         assert!(status.is_success(), "{sql}: {text}");
         text.lines().map(str::to_owned).collect()

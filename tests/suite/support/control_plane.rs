@@ -22,7 +22,8 @@ struct Paths {
 
 impl ControlPlane {
     pub async fn start() -> Self {
-        let (_launcher, paths) = Launcher::serve::<Paths>("control-plane").await;
+        let (_launcher, paths) =
+            Launcher::serve::<Paths>("control-plane", serde_json::json!({})).await;
         Self {
             kubectl: Kubectl::new(paths.kubeconfig),
             audit_log: AuditLog(paths.audit_log),

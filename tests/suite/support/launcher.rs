@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::repository;
 
@@ -13,10 +14,14 @@ use super::repository;
 pub struct Launcher(Child);
 
 impl Launcher {
-    /// Runs `dev/serve SERVER`, and returns what it says about the server.
-    pub async fn serve<T: DeserializeOwned>(server: &str) -> (Self, T) {
+    /// Runs `dev/serve SERVER OPTIONS`, and returns what it says about the server.
+    pub async fn serve<T: DeserializeOwned>(server: &str, options: Value) -> (Self, T) {
         let mut command = Command::new(repository("dev/serve"));
-        command.arg(server).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args([server, &options.to_string()])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut launcher = Self(command.spawn().expect("dev/serve, which needs python3"));
         let stdout = launcher.0.stdout.take().unwrap();
         let first_line = tokio::task::spawn_blocking(|| BufReader::new(stdout).lines().next());

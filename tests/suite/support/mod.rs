@@ -25,6 +25,7 @@ mod postgres;
 mod process;
 mod redis;
 mod redis_cluster;
+mod redis_failover;
 mod redis_proxy;
 mod redis_sentinel;
 mod relay;
@@ -54,9 +55,10 @@ pub use self::{
     process::{Finished, Process, Signal, tethered},
     redis::{Keyspace, Redis, RedisOptions},
     redis_cluster::RedisCluster,
+    redis_failover::ReplicatedRedis,
     redis_proxy::{Caught, RedisCommand, RedisProxy, Trap, nth},
     redis_sentinel::RedisSentinel,
-    relay::Relay,
+    relay::{Relay, Silence},
     s3::S3,
     tools::{repository, tool},
     weir::Weir,

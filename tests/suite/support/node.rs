@@ -88,7 +88,7 @@ impl Node {
     pub async fn load_image(&self, image: &str) {
         let rootfs = TempDir::new().unwrap();
         let mut lay_out = tethered(repository("dev/rootfs.sh"));
-        lay_out.arg(env!("CARGO_BIN_EXE_weir")).arg(rootfs.path());
+        lay_out.arg(super::Weir::program()).arg(rootfs.path());
         Process::spawn("rootfs.sh", &mut lay_out).wait().await.success();
         let mut load = tethered(repository("dev/cluster.sh"));
         load.args(["load", image]).arg(rootfs.path()).arg("/usr/bin/weir");

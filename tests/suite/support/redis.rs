@@ -130,6 +130,10 @@ impl Redis {
         self.port.number()
     }
 
+    pub fn ip(&self) -> IpAddr {
+        self.options.address
+    }
+
     /// The URL, without the password.
     pub fn url(&self) -> String {
         format!("redis://{}:{}", self.options.address, self.port())
@@ -180,6 +184,11 @@ impl Redis {
     pub async fn stop_replicating(&self) {
         self.query::<()>(&["CONFIG", "SET", "masteruser", "nobody", "masterauth", "wrong"]).await;
         self.query::<()>(&["CLIENT", "KILL", "TYPE", "master"]).await;
+    }
+
+    /// Undoes [`Self::stop_replicating`].
+    pub async fn resume_replicating(&self) {
+        self.query::<()>(&["CONFIG", "SET", "masteruser", "", "masterauth", ""]).await;
     }
 
     /// Shuts down in good order.

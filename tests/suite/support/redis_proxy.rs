@@ -70,6 +70,7 @@ struct State {
     commands: Vec<RedisCommand>,
     scripts: HashMap<Vec<u8>, Arc<str>>,
     triggers: Vec<Trigger>,
+    edit_info: Option<fn(&str) -> String>,
     connections: JoinSet<io::Result<()>>,
 }
 
@@ -120,6 +121,11 @@ impl RedisProxy {
     /// Lets Redis run the next command that `matches`, and stops its reply.
     pub fn hold_reply(&self, matches: impl FnMut(&RedisCommand) -> bool + Send + 'static) -> Trap {
         self.set_trap(Stage::Reply, Box::new(matches))
+    }
+
+    /// Passes each line of each answer to `INFO` through `edit`, as if another kind of server gave it.
+    pub fn edit_info(&self, edit: fn(&str) -> String) {
+        self.state.lock().edit_info = Some(edit);
     }
 
     /// Closes every connection, and loses what they hold. New ones are still accepted.
@@ -249,7 +255,12 @@ async fn relay(client: TcpStream, upstream: u16, state: Arc<Mutex<State>>) -> io
         if STREAMING.iter().any(|name| command.is(name)) {
             return tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop);
         }
-        let reply = Frame::read(&mut server).await?.bytes;
+        let Frame { bytes: mut reply, strings } = Frame::read(&mut server).await?;
+        if let Some(edit) = state.lock().edit_info.filter(|_| command.is("INFO")) {
+            let lines = String::from_utf8_lossy(&strings[0]);
+            let text: String = lines.lines().map(|line| edit(line) + "\r\n").collect();
+            reply = format!("${}\r\n{text}\r\n", text.len()).into();
+        }
         if let Some(trigger) = trigger {
             listener = Some(trigger.spring(command).await?);
         }

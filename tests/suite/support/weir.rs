@@ -1,6 +1,11 @@
 //! The `weir` binary under test.
 
-use std::{env, ffi::OsStr, path::Path, process::Command};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    path::Path,
+    process::Command,
+};
 
 use super::{Finished, Process, process::tethered};
 
@@ -9,8 +14,13 @@ use super::{Finished, Process, process::tethered};
 pub struct Weir(Command);
 
 impl Weir {
+    /// This build's, unless `WEIR_TEST_BINARY` names another, to show that a test fails on that.
+    pub fn program() -> OsString {
+        env::var_os("WEIR_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_weir").into())
+    }
+
     pub fn new(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        let mut command = tethered(env!("CARGO_BIN_EXE_weir"));
+        let mut command = tethered(Self::program());
         let inherited = ["PATH", "RUST_BACKTRACE", "WEIR_LOG"];
         command
             .args(args)

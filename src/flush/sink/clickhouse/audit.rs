@@ -51,7 +51,7 @@ pub fn audit(tables: &[Reached]) -> Result<Terms, Problem> {
 }
 
 /// The major and minor numbers of a server's version.
-pub fn release(version: &str) -> (u32, u32) {
+fn release(version: &str) -> (u32, u32) {
     let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
     (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
 }
@@ -81,6 +81,7 @@ impl Audit<'_> {
             }
             engine if engine.ends_with("MergeTree") => {
                 self.check_window(index, copy)?;
+                self.check_synchronous(index, copy)?;
                 self.trace(index, &sql::tokens(&copy.partition_key), 0).map_err(|call| {
                     format!("has a partition key that depends on {call}), so a retry could land in another partition. Derive that column from the row's own fields")
                 })
@@ -117,6 +118,20 @@ impl Audit<'_> {
         };
         self.terms.windows.push(Window { table: index, blocks, seconds });
         Ok(())
+    }
+
+    /// A table's own `async_insert` wins over an insert's, and merges batches with other writers' rows.
+    fn check_synchronous(&self, index: usize, copy: &Definition) -> Result<(), String> {
+        let table = &self.tables[index];
+        let by_default =
+            table.defaults.iter().any(|it| it.name == "async_insert" && it.value != "0");
+        match sql::setting(&copy.engine_full, "async_insert").map_or(by_default, |it| it != 0) {
+            false => Ok(()),
+            true => Err(format!(
+                "has async_insert = 1, which no insert can override. Run: ALTER TABLE {} MODIFY SETTING async_insert = 0",
+                table.place.key()
+            )),
+        }
     }
 
     /// Fails with the call that makes `expression`, over the table at `index`, differ between tries.

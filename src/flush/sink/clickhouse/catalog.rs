@@ -149,8 +149,8 @@ fn defaults_query(place: &Place) -> String {
     let [plain, replicated] =
         ["merge_tree_settings", "replicated_merge_tree_settings"].map(|it| place.system(it));
     format!(
-        "SELECT name, value FROM {plain} WHERE name = 'non_replicated_deduplication_window' \
-         UNION ALL SELECT name, value FROM {replicated} WHERE name LIKE 'replicated_deduplication_window%'"
+        "SELECT name, value FROM {plain} WHERE name IN ('non_replicated_deduplication_window', 'async_insert') \
+         UNION ALL SELECT name, value FROM {replicated} WHERE name LIKE 'replicated_deduplication_window%' OR name = 'async_insert'"
     )
 }
 

@@ -6,6 +6,7 @@ use super::{
     audit::Window,
     catalog::{DEFINITION_HASH, Reached},
     client::Client,
+    route::SERVER_HASH,
 };
 use crate::api::Problem;
 
@@ -18,6 +19,9 @@ pub struct Mark {
     pub blocks: u64,
     /// The server's time, in Unix seconds.
     pub time: u64,
+    /// The servers that have the window, unless it is replicated. Earlier releases recorded none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub servers: Option<u64>,
 }
 
 /// What the server says of one table now.
@@ -25,6 +29,7 @@ pub struct Mark {
 pub struct Reading {
     pub table: usize,
     hash: u64,
+    servers: u64,
     /// Over all shards: the highest block number, and the sum of each partition's highest.
     highest: u64,
     total: u64,
@@ -41,7 +46,8 @@ impl Reading {
     pub fn mark(&self, table: &Reached, window: &Window) -> Mark {
         // A replicated table numbers each partition's blocks apart.
         let blocks = if window.seconds.is_some() { self.total } else { self.highest };
-        Mark { table: table.copies[0].uuid.clone(), blocks, time: self.time }
+        let servers = window.seconds.is_none().then_some(self.servers);
+        Mark { table: table.copies[0].uuid.clone(), blocks, time: self.time, servers }
     }
 
     /// Whether `window` still holds whatever was stored after `first`. Half of it is left as a margin
@@ -57,24 +63,29 @@ impl Reading {
     }
 }
 
-/// A reading of each of `tables`, in their order.
-pub async fn read(client: &Client, tables: &[Reached]) -> Result<Vec<Reading>, Problem> {
+/// A reading of each of `tables`, in their order. It opens `session` on the server that answers.
+pub async fn read(
+    client: &Client,
+    tables: &[Reached],
+    session: Option<&str>,
+) -> Result<Vec<Reading>, Problem> {
     let selects = tables.iter().enumerate().flat_map(|(index, table)| {
         let (definitions, parts) = (table.place.rows_in("tables", "name"), table.place.rows_in("parts", "table"));
-        let definition = format!("SELECT {index} AS i, {DEFINITION_HASH} AS h, 0 AS m, 0 AS s, 0 AS t FROM {definitions}");
+        let definition = format!("SELECT {index} AS i, {DEFINITION_HASH} AS h, {SERVER_HASH} AS v, 0 AS m, 0 AS s, 0 AS t FROM {definitions}");
         let blocks = format!(
-            "SELECT {index} AS i, 0 AS h, max(top) AS m, sum(top) AS s, max(written) AS t FROM (\
+            "SELECT {index} AS i, 0 AS h, 0 AS v, max(top) AS m, sum(top) AS s, max(written) AS t FROM (\
              SELECT shardNum() AS shard, toUInt64(max(max_block_number) + 1) AS top, toUInt64(max(modification_time)) AS written \
              FROM {parts} AND active GROUP BY shard, partition_id) GROUP BY shard"
         );
         [definition].into_iter().chain(table.copies[0].engine.ends_with("MergeTree").then_some(blocks))
     });
     let query = format!(
-        "SELECT i AS table, sum(h) AS hash, sum(m) AS highest, sum(s) AS total, max(t) AS newest, \
+        "SELECT i AS table, sum(h) AS hash, sum(v) AS servers, sum(m) AS highest, sum(s) AS total, max(t) AS newest, \
          toUInt64(now()) AS time FROM ({}) GROUP BY i ORDER BY i",
         selects.collect::<Vec<_>>().join(" UNION ALL ")
     );
-    client.query(query).await
+    let parameters = Vec::from_iter(session.map(|session| ("session_id", session)));
+    client.query_with(query, "", &parameters).await.map_err(|error| client.explain(&error))
 }
 
 #[cfg(test)]
@@ -106,10 +117,12 @@ mod tests {
     #[test]
     fn replicated_window_covers_by_count_and_by_age() {
         let tables = [replicated("index_granularity = 8192")];
-        let (window, first) =
-            (&audit(&tables).unwrap().windows[0], Mark { table: "u".into(), blocks: 10, time: 0 });
+        let (window, first) = (
+            &audit(&tables).unwrap().windows[0],
+            Mark { table: "u".into(), blocks: 10, time: 0, servers: None },
+        );
         let covers = |total, newest| {
-            Reading { table: 0, hash: 1, highest: 5, total, newest, time: 99_999 }
+            Reading { table: 0, hash: 1, servers: 1, highest: 5, total, newest, time: 99_999 }
                 .covers(&tables[0], window, &first)
         };
         assert!(covers(10, 99_999) && covers(510, 1800));

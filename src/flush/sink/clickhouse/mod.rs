@@ -5,20 +5,24 @@ mod catalog;
 mod client;
 mod encode;
 mod gauge;
+mod pins;
+mod route;
 mod sql;
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 pub use audit::LEFT_OUT;
-use audit::{Terms, audit, release};
+use audit::{Terms, audit};
 use bytes::Bytes;
 use catalog::{Definition, Place, Reached, reach};
-use client::Client;
+use client::{Client, Error, SESSION_NOT_FOUND};
 use futures::{StreamExt, stream};
 pub use gauge::Mark;
 use gauge::Reading;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use parking_lot::Mutex;
+use pins::Pins;
+use route::Route;
 use tokio::time::Instant;
 
 use super::{Attempt, Batch, Failure, digest, off_the_runtime};
@@ -28,27 +32,10 @@ use crate::{
         buffer_flush::{ClickHouseSink, UnknownFields},
     },
     flush::rows::Screened,
-    store::{Endpoint, lease::Lease},
-    worker::Secrets,
+    store::{Endpoint, lease::Lease, silence::Watchdog},
+    worker::{Safety, Secrets},
 };
 
-/// What the guarantees rest on. Each is sent with each insert, so that no profile overrides it.
-const FIXED_SETTINGS: [(&str, &str); 13] = [
-    ("async_insert", "0"),
-    ("insert_deduplicate", "1"),
-    ("deduplicate_blocks_in_dependent_materialized_views", "1"),
-    ("materialized_views_ignore_errors", "0"),
-    ("distributed_foreground_insert", "1"),
-    ("skip_unavailable_shards", "0"),
-    ("timeout_overflow_mode", "throw"),
-    ("input_format_allow_errors_num", "0"),
-    ("input_format_allow_errors_ratio", "0"),
-    // One block, so that a bad row stores nothing. These exceed the largest maxRows.
-    ("input_format_parallel_parsing", "0"),
-    ("max_insert_block_size", "2000000"),
-    ("min_insert_block_size_rows", "2000000"),
-    ("min_insert_block_size_bytes", "0"),
-];
 /// A server's version and defaults change with no change to any table.
 const LAYOUT_AGE: Duration = Duration::from_secs(30);
 
@@ -65,7 +52,11 @@ impl Settings {
         unknown_fields: UnknownFields,
         secrets: &Secrets,
     ) -> Result<Self, Problem> {
-        let endpoint = Endpoint::resolve(&spec.endpoint, ["http", "https"], secrets)?;
+        let mut endpoint = Endpoint::resolve(&spec.endpoint, ["http", "https"], secrets)?;
+        // ClickHouse refuses an empty name.
+        if endpoint.password.is_some() {
+            endpoint.username.get_or_insert("default".into());
+        }
         endpoint.require_scheme_for_tls("https")?;
         if endpoint.url.query().is_some() {
             let message = "The address of ClickHouse has a query. Move that to database, settings, username and passwordSecretRef.";
@@ -76,7 +67,7 @@ impl Settings {
             IntOrString::String(text) => (name.clone(), text.clone()),
         });
         let skip = if unknown_fields == UnknownFields::Ignore { "1" } else { "0" };
-        let fixed = FIXED_SETTINGS.into_iter().chain([("input_format_skip_unknown_fields", skip)]);
+        let fixed = pins::ALWAYS.into_iter().chain([("input_format_skip_unknown_fields", skip)]);
         let insert = own.chain(fixed.map(|(name, value)| (name.into(), value.into()))).collect();
         let root =
             Place { cluster: None, database: spec.database.clone(), name: spec.table.clone() };
@@ -87,6 +78,7 @@ impl Settings {
 pub struct ClickHouse {
     settings: Settings,
     client: Client,
+    watchdog: Watchdog,
     layout: Mutex<Option<Arc<Layout>>>,
 }
 
@@ -95,6 +87,8 @@ struct Layout {
     tables: Vec<Reached>,
     terms: Terms,
     ranges: encode::Ranges,
+    pins: Pins,
+    route: Route,
     found: Instant,
 }
 
@@ -103,11 +97,14 @@ pub struct Table {
     sink: Arc<ClickHouse>,
     layout: Arc<Layout>,
     readings: Vec<Reading>,
+    /// Open on the server that gave the readings, if the insert must go there.
+    session: Option<String>,
 }
 
 impl ClickHouse {
     pub fn new(settings: Settings) -> Self {
-        Self { client: Client(settings.endpoint.clone()), settings, layout: None.into() }
+        let client = Client(settings.endpoint.clone());
+        Self { client, settings, watchdog: Watchdog::default(), layout: None.into() }
     }
 
     pub async fn inspect(self: &Arc<Self>) -> Result<Table, Problem> {
@@ -117,9 +114,12 @@ impl ClickHouse {
         {
             return Ok(table);
         }
+        *self.layout.lock() = None;
         let tables = reach(&self.client, self.settings.root.clone()).await?;
         let (terms, ranges) = (audit(&tables)?, encode::ranges(&tables[0].columns));
-        let layout = Arc::new(Layout { tables, terms, ranges, found: Instant::now() });
+        let route = Route::find(&self.client, &tables, &terms).await?;
+        let pins = Pins::check(&self.client, &self.settings.insert, &tables).await?;
+        let layout = Arc::new(Layout { tables, terms, ranges, pins, route, found: Instant::now() });
         *self.layout.lock() = Some(layout.clone());
         self.gauge(layout).await?.ok_or_else(|| {
             Problem::new(Reason::SinkFailed, format!("{self} changed while it was being checked."))
@@ -128,7 +128,9 @@ impl ClickHouse {
 
     /// None if the tables are no longer those of `layout`.
     async fn gauge(self: &Arc<Self>, layout: Arc<Layout>) -> Result<Option<Table>, Problem> {
-        let (tables, readings) = (&layout.tables, gauge::read(&self.client, &layout.tables).await?);
+        let session = (layout.route == Route::BoundBySession).then(route::new_session);
+        let tables = &layout.tables;
+        let readings = gauge::read(&self.client, tables, session.as_deref()).await?;
         if readings.len() != tables.len() || !readings.iter().all(|it| it.is_of(&tables[it.table]))
         {
             return Ok(None);
@@ -144,7 +146,7 @@ impl ClickHouse {
             marks: marks.collect(),
             resent: 0,
         };
-        Ok(Some(Table { attempt, sink: self.clone(), layout, readings }))
+        Ok(Some(Table { attempt, sink: self.clone(), layout, readings, session }))
     }
 }
 
@@ -155,13 +157,26 @@ impl fmt::Display for ClickHouse {
 }
 
 impl Table {
-    pub fn remembers(&self, first: &Attempt) -> bool {
-        self.layout.terms.windows.iter().all(|window| {
-            let table = &self.layout.tables[window.table];
-            let mark = first.marks.get(&table.place.key());
-            // A table that the first attempt did not reach has nothing of it, unless all are new.
-            let reading = &self.readings[window.table];
-            mark.map_or(window.table > 0, |mark| reading.covers(table, window, mark))
+    pub fn safety(&self) -> Safety {
+        self.layout.route.safety().and(self.layout.pins.safety.clone())
+    }
+
+    pub fn why_it_may_not_know(&self, first: &Attempt) -> Option<&'static str> {
+        self.layout.terms.windows.iter().find_map(|window| {
+            let (table, reading) =
+                (&self.layout.tables[window.table], &self.readings[window.table]);
+            match first.marks.get(&table.place.key()) {
+                // A table that the first attempt did not reach has nothing of it, unless all are new.
+                None => (window.table == 0).then_some("it is another table by now"),
+                Some(mark)
+                    if mark.servers.is_some()
+                        && mark.servers != reading.mark(table, window).servers =>
+                {
+                    Some("the batch was sent to another server")
+                }
+                Some(mark) if reading.covers(table, window, mark) => None,
+                Some(_) => Some("its deduplication window has moved on"),
+            }
         })
     }
 
@@ -176,6 +191,7 @@ impl Table {
 
     pub async fn insert(&self, batch: Batch, lease: Arc<Lease>) -> Result<Screened, Failure> {
         let (token, layout) = (batch.token.clone(), self.layout.clone());
+        let plain_bytes: usize = batch.rows.iter().flatten().map(|row| row.len() + 1).sum();
         let (body, mut screened) = off_the_runtime(move || encode::encode(&batch, &layout)).await;
         if let Some(objection) = screened.objection.take() {
             return Err(objection);
@@ -183,22 +199,13 @@ impl Table {
         if screened.objects == 0 {
             return Ok(screened);
         }
-        let (settings, tables) = (&self.sink.settings, &self.layout.tables);
-        let statement = format!("INSERT INTO {} FORMAT JSONEachRow", settings.root.quoted());
-        let mut options: Vec<_> =
-            settings.insert.iter().map(|(name, value)| (&**name, &**value)).collect();
-        // The query's id keeps a second attempt out for as long as the first is still running.
-        options.extend([
-            ("query", &*statement),
-            ("insert_deduplication_token", &token),
-            ("query_id", &token),
-        ]);
-        if release(&tables[0].copies[0].version) >= (26, 2) {
-            options.push(("deduplicate_insert", "enable"));
-        }
-        let Err(error) = self.sink.client.insert(&options, fenced(body.into(), lease)).await else {
+        let Err(error) = self.send(&token, fenced(body.into(), lease), plain_bytes).await else {
             return Ok(screened);
         };
+        if matches!(error, Error::Exception { code: SESSION_NOT_FOUND, .. }) {
+            *self.sink.layout.lock() = None;
+        }
+        let tables = &self.layout.tables;
         let has_views = tables.iter().any(|table| table.copies[0].engine == "MaterializedView");
         let spreads = tables.iter().any(|table| table.copies.len() > 1);
         Err(match self.sink.client.judge(&error, has_views, spreads) {
@@ -208,6 +215,32 @@ impl Table {
             },
             failure => failure,
         })
+    }
+
+    async fn send(
+        &self,
+        token: &str,
+        body: reqwest::Body,
+        plain_bytes: usize,
+    ) -> Result<(), Error> {
+        let ClickHouse { settings, client, watchdog, .. } = &*self.sink;
+        let statement = format!(
+            "INSERT INTO {} SETTINGS {}, insert_deduplication_token = {} FORMAT JSONEachRow",
+            settings.root.quoted(),
+            self.layout.pins.clause(),
+            sql::literal(token)
+        );
+        // The query's id keeps a second attempt out for as long as the first is still running.
+        let mut parameters = vec![("query", &*statement), ("query_id", token)];
+        parameters.extend(self.session.iter().flat_map(|session| route::demand(session)));
+        // The server reads this much before it starts. So an upload that falls silent never counts
+        // as running, which would keep the next attempt out.
+        let whole_request = (statement.len() + plain_bytes + 1024).max(256 << 10).to_string();
+        parameters.extend(
+            self.layout.pins.may_buffer_body.then_some(("max_query_size", &*whole_request)),
+        );
+        let insert = client.insert(&parameters, body);
+        watchdog.watch(insert, || client.is_running(token)).await.map_err(Error::Silent)?
     }
 }
 

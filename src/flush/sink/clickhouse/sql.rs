@@ -87,12 +87,13 @@ pub fn aliased<'a, 't>(select: &'a [&'t str], alias: &str) -> Option<&'a [&'t st
     Some(&select[before.map_or(0, |index| index + 1)..end])
 }
 
-/// The value of a numeric setting in a table's engine clause.
+/// The value of a numeric or boolean setting in a table's engine clause.
 pub fn setting(engine: &str, name: &str) -> Option<u64> {
     let tokens = tokens(engine);
     let settings = &tokens[tokens.iter().rposition(|token| *token == "SETTINGS")?..];
     let found = settings.windows(3).find(|it| it[0] == name && it[1] == "=")?;
-    unquote(found[2]).parse().ok()
+    let value = unquote(found[2]).to_lowercase();
+    value.parse().ok().or(value.parse::<bool>().ok().map(u64::from))
 }
 
 /// The database and the table after `TO` in a view's definition.

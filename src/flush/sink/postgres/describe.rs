@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::{
     api::{Problem, Reason},
-    store::postgres::identifier,
+    store::postgres::{identifier, literal},
 };
 
 /// The answer to `describe.sql`.
@@ -80,14 +80,16 @@ impl Description {
     }
 }
 
-/// The schemas and names that `written` may mean, the likeliest first. Either part may be quoted.
-pub fn readings(written: &str) -> (Vec<Option<String>>, Vec<String>) {
+/// The query that describes the table `written`. Its name may have a schema, and either part quotes.
+pub fn query(written: &str) -> String {
     let plain = |part: &str| match part.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
         Some(quoted) => quoted.replace("\"\"", "\""),
         None => part.to_owned(),
     };
-    let qualified = written.match_indices('.');
-    let qualified =
-        qualified.map(|(dot, _)| (Some(plain(&written[..dot])), plain(&written[dot + 1..])));
-    qualified.chain([(None, plain(written))]).unzip()
+    let qualified = written
+        .match_indices('.')
+        .map(|(dot, _)| (literal(&plain(&written[..dot])), literal(&plain(&written[dot + 1..]))));
+    let (schemas, names): (Vec<_>, Vec<_>) =
+        qualified.chain([("null".into(), literal(&plain(written)))]).unzip();
+    format!(include_str!("describe.sql"), schemas = schemas.join(", "), names = names.join(", "))
 }

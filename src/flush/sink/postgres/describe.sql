@@ -1,4 +1,4 @@
--- Describes the first table that exists among the schemas $1 and names $2, as JSON.
+-- Describes the first table that exists among some pairs of a schema and a name, as JSON.
 -- A null schema stands for the search path.
 select json_build_object(
     'oid', c.oid::int8,
@@ -41,7 +41,7 @@ select json_build_object(
         order by 1
     )
 )::text
-from unnest($1::text[], $2::text[]) with ordinality as wanted (schema, name, rank)
+from unnest(array[{schemas}]::text[], array[{names}]::text[]) with ordinality as wanted (schema, name, rank)
 join pg_class c on c.relname = wanted.name::name
 join pg_namespace n on n.oid = c.relnamespace
 where coalesce(n.nspname = wanted.schema, pg_table_is_visible(c.oid))

@@ -2,15 +2,24 @@
 //!
 //! The marker is inserted first, and the lease is checked last. So a stale holder either has the marker
 //! locked, and its successor waits to see what it does, or fails that check.
+//!
+//! No statement is prepared under a name, and no setting outlives its transaction. So it works behind
+//! a pooler in transaction mode, and leaves nothing there.
 
+mod backend;
 mod describe;
 mod statement;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-use describe::{Description, readings};
+use backend::Backend;
+use describe::Description;
 use parking_lot::Mutex;
-use sqlx::{AssertSqlSafe, PgConnection};
+use sqlx::{AssertSqlSafe, PgConnection, Row};
 use statement::Statement;
 use tokio::time::Instant;
 
@@ -22,9 +31,9 @@ use crate::{
     },
     flush::rows::Screened,
     store::{
-        Endpoint,
         lease::Lease,
-        postgres::{Pool, PostgresError, within},
+        postgres::{DURABLE, Pool, PostgresError, Server, commit, literal, within},
+        silence::Watchdog,
     },
     worker::Secrets,
 };
@@ -38,7 +47,7 @@ const ROW_ERRORS: [&str; 7] = ["22", "23", "42601", "44", "54", "P0001", "P0004"
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    endpoint: Endpoint,
+    server: Server,
     table: String,
     unknown_fields: UnknownFields,
 }
@@ -49,14 +58,15 @@ impl Settings {
         unknown_fields: UnknownFields,
         secrets: &Secrets,
     ) -> Result<Self, Problem> {
-        let endpoint = Endpoint::resolve(&spec.endpoint, ["postgres", "postgresql"], secrets)?;
-        Ok(Self { endpoint, table: spec.table.clone(), unknown_fields })
+        let server = Server::resolve(&spec.endpoint, secrets)?;
+        Ok(Self { server, table: spec.table.clone(), unknown_fields })
     }
 }
 
 pub struct Postgres {
     settings: Settings,
     pool: Pool,
+    watchdog: Watchdog,
     pruning_due: Mutex<Instant>,
 }
 
@@ -69,8 +79,9 @@ pub struct Table {
 impl Postgres {
     pub fn new(settings: Settings) -> Self {
         Self {
-            pool: Pool::new(settings.endpoint.clone()),
+            pool: Pool::new(settings.server.clone()),
             settings,
+            watchdog: Watchdog::default(),
             pruning_due: Instant::now().into(),
         }
     }
@@ -78,11 +89,11 @@ impl Postgres {
     pub async fn inspect(self: &Arc<Self>) -> Result<Table, Problem> {
         let described = within(QUERY_TIMEOUT, async {
             let mut connection = self.pool.take().await?;
-            let (schemas, names) = readings(&self.settings.table);
-            let query = sqlx::query_scalar(include_str!("describe.sql")).bind(schemas).bind(names);
-            let json: Option<String> = query.fetch_optional(&mut connection).await?;
+            let query =
+                self.settings.server.choose_schema() + &describe::query(&self.settings.table);
+            let rows = sqlx::raw_sql(AssertSqlSafe(query)).fetch_all(&mut connection).await?;
             self.pool.keep(connection);
-            Ok(json)
+            Ok(rows.first().map(|row| row.try_get::<String, _>(0)).transpose()?)
         });
         let json = described.await.map_err(|error| self.explain(error))?;
         let Some(description) = json.and_then(|it| serde_json::from_str::<Description>(&it).ok())
@@ -110,8 +121,8 @@ impl Postgres {
                 Reason::SinkNotFound,
             ]),
         };
-        let (endpoint, error) = (&self.settings.endpoint, abridge(&error.to_string()));
-        Problem::new(reason, format!("Postgres at {endpoint}: {error}. {fix}."))
+        let (server, error) = (&self.settings.server, abridge(&error.to_string()));
+        Problem::new(reason, format!("Postgres at {server}: {error}. {fix}."))
     }
 }
 
@@ -133,21 +144,39 @@ impl Table {
         if screened.objects == 0 {
             return objection.map_or(Ok(screened), Err);
         }
-        let stored = within(INSERT_TIMEOUT, async {
+        let (server, backend) = (&self.sink.settings.server, OnceLock::new());
+        let transaction = within(INSERT_TIMEOUT, async {
             let mut connection = self.sink.pool.take().await?;
-            let is_new = self.begin(&mut connection, &batch, lease).await?;
+            let _ = backend.set(self.begin(&mut connection, lease).await?);
+            let is_new = self.mark(&mut connection, &batch).await?;
             let verdict = match objection {
                 _ if !is_new => Ok(()),
                 Some(objection) => Err(objection),
                 None => store(&mut connection, statement).await?,
             };
-            let verdict = verdict.and_then(|()| lease.check().map_err(Failure::Refused));
-            let end = sqlx::raw_sql(if verdict.is_ok() { "commit" } else { "rollback" });
-            let verdict = verdict.and(blame_rows(end.execute(&mut connection).await)?);
+            let verdict = match verdict.and_then(|()| lease.check().map_err(Failure::Refused)) {
+                Ok(()) => blame_rows(commit(&mut connection).await)?,
+                refused => {
+                    sqlx::raw_sql("rollback").execute(&mut connection).await.map(|_| refused)?
+                }
+            };
             self.sink.pool.keep(connection);
             Ok(verdict)
         });
-        let verdict = stored.await.map_err(|error| match &error {
+        let is_running = || async {
+            let Some(backend) = backend.get() else { return false };
+            backend.is_running(server).await
+        };
+        let stored = match self.sink.watchdog.watch(transaction, is_running).await {
+            Ok(stored) => stored,
+            Err(silent) => {
+                if let Some(backend) = backend.get() {
+                    backend.terminate(server).await;
+                }
+                Err(PostgresError::Unreachable(silent.to_string()))
+            }
+        };
+        let verdict = stored.map_err(|error| match &error {
             PostgresError::Statement { code, .. } if code.starts_with("42") => {
                 Failure::Refused(self.sink.explain(error))
             }
@@ -156,13 +185,11 @@ impl Table {
         verdict?.map(|()| screened)
     }
 
-    /// Opens the transaction, and returns whether the batch is new to the table.
     async fn begin(
         &self,
         connection: &mut PgConnection,
-        batch: &Batch,
         lease: &Lease,
-    ) -> Result<bool, PostgresError> {
+    ) -> Result<Backend, PostgresError> {
         if self.description.markers.is_none() {
             // Two of these at once would collide in the catalog.
             let create = self.description.create_markers();
@@ -172,28 +199,48 @@ impl Table {
         }
         // The first timeout ends the transaction of a frozen holder, which its successor waits for.
         let begin = format!(
-            "begin isolation level read committed; \
-             set local idle_in_transaction_session_timeout = {}; set local statement_timeout = {}; \
-             select set_config('synchronous_commit', 'on', true) where current_setting('synchronous_commit') = 'off'",
+            "begin isolation level read committed; {} {DURABLE}; \
+             set local idle_in_transaction_session_timeout = {}; set local statement_timeout = {}; {}",
+            self.sink.settings.server.choose_schema(),
             lease.duration().as_millis().min(i32::MAX as u128),
             INSERT_TIMEOUT.as_millis(),
+            Backend::QUERY,
         );
-        sqlx::raw_sql(AssertSqlSafe(begin)).execute(&mut *connection).await?;
+        Ok(Backend::from_row(&sqlx::raw_sql(AssertSqlSafe(begin)).fetch_one(connection).await?)?)
+    }
 
+    /// Inserts the batch's marker, and returns whether the batch is new to the table.
+    async fn mark(
+        &self,
+        connection: &mut PgConnection,
+        batch: &Batch,
+    ) -> Result<bool, PostgresError> {
         let markers = self.description.marker_table();
-        let mark = format!("insert into {markers} values ($1, $2, $3) on conflict do nothing");
-        let mark = sqlx::query(AssertSqlSafe(mark)).bind(&batch.token);
-        let marked =
-            mark.bind(&batch.stream).bind(&batch.segment).execute(&mut *connection).await?;
+        let [stream, segment] = [&batch.stream, &batch.segment].map(|it| literal(it));
+        let insert = |token: &str| {
+            format!(
+                "insert into {markers} values ({token}, {stream}, {segment}) on conflict do nothing"
+            )
+        };
+        let raw = |sql: String| sqlx::raw_sql(AssertSqlSafe(sql));
+        let is_new =
+            raw(insert(&literal(&batch.token))).execute(&mut *connection).await?.rows_affected()
+                == 1;
+        if !is_new {
+            // The marker's commit may never have reached a synchronous standby. Only a transaction
+            // that writes waits for one, and with that for all before it.
+            let spare = literal(&uuid::Uuid::new_v4().to_string());
+            let write = format!("{}; delete from {markers} where token = {spare}", insert(&spare));
+            raw(write).execute(&mut *connection).await?;
+        }
         if self.pruning_is_due() {
             // The hour is for a failover of Redis that brings an earlier segment back.
             let prune = format!(
-                "delete from {markers} where stream = $1 and segment <> $2 and flushed_at < now() - interval '1 hour'"
+                "delete from {markers} where stream = {stream} and segment <> {segment} and flushed_at < now() - interval '1 hour'"
             );
-            let prune = sqlx::query(AssertSqlSafe(prune)).bind(&batch.stream).bind(&batch.segment);
-            prune.execute(connection).await?;
+            raw(prune).execute(connection).await?;
         }
-        Ok(marked.rows_affected() == 1)
+        Ok(is_new)
     }
 
     fn pruning_is_due(&self) -> bool {
@@ -210,11 +257,11 @@ async fn store(
 ) -> Result<Verdict, PostgresError> {
     let query = sqlx::query(AssertSqlSafe(statement.sql)).persistent(false).bind(statement.rows);
     let query = statement.given.into_iter().fold(query, |query, given| query.bind(given));
-    blame_rows(query.execute(connection).await)
+    blame_rows(query.execute(connection).await.map_err(PostgresError::from))
 }
 
-fn blame_rows<T>(outcome: sqlx::Result<T>) -> Result<Verdict, PostgresError> {
-    match outcome.map_err(PostgresError::from) {
+fn blame_rows<T>(outcome: Result<T, PostgresError>) -> Result<Verdict, PostgresError> {
+    match outcome {
         Err(PostgresError::Statement { code, message })
             if ROW_ERRORS.iter().any(|class| code.starts_with(class)) =>
         {

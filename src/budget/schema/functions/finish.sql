@@ -1,6 +1,18 @@
--- Callers need EXECUTE on the functions that they use, and no right on any table.
+-- What follows each replacement of the functions.
 
-revoke all on all functions in schema weir from public;
+-- Callers need EXECUTE on the functions that they use, and no right on any table. A function that
+-- was there before keeps its grants, even one to PUBLIC.
+do $$
+declare
+    fresh regprocedure;
+begin
+    for fresh in
+        select p.oid from pg_proc p
+        where p.pronamespace = 'weir'::regnamespace and p.oid <> all (current_setting('weir.earlier_functions')::oid[])
+    loop
+        execute format('revoke all on function %s from public', fresh);
+    end loop;
+end $$;
 
 do $$
 declare
@@ -23,3 +35,7 @@ begin
         end if;
     end loop;
 end $$;
+
+-- Each org's stored limit follows from the spec, by today's functions.
+select pg_advisory_xact_lock(weir.lock_space(), q.id) from weir.queues q order by q.id;
+select weir.set_limits(q, null) from weir.queues q order by q.id;

@@ -2,7 +2,7 @@
 
 -- Gives groups with new jobs their rows. It takes a bounded share from each of some orgs, outwards
 -- from a random org and a random group, so that no flood keeps another org or group waiting.
-create function weir.admit(queue_id int) returns void language plpgsql as $$
+create or replace function weir.admit(queue_id int) returns void language plpgsql as $$
 declare
     start uuid := gen_random_uuid();
     lowest constant uuid := repeat('0', 32);
@@ -80,20 +80,24 @@ begin
 end $$;
 
 -- Takes back the leases that have run out.
-create function weir.reap(queue_id int) returns void language plpgsql as $$
+create or replace function weir.reap(queue_id int) returns void language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
     org_ids uuid[] := array(select g.org_id from weir.groups g where g.queue = queue_id and g.expires_at <= moment limit 1000);
-    lapsed bigint[];
+    held weir.groups;
 begin
     if org_ids = '{}' then
         return;
     end if;
     org_ids := array(select o.id from weir.orgs o where o.id = any (org_ids) for no key update skip locked);
-    lapsed := array(
-        select g.lease from weir.groups g
+    for held in
+        select g.* from weir.groups g
         where g.queue = queue_id and g.expires_at <= moment and g.org_id = any (org_ids)
         for no key update skip locked
-    );
-    perform weir.charge(lease, 'the lease ran out: its worker died, froze or lost its connection', true) from unnest(lapsed) lease;
+    loop
+        perform weir.charge(held.lease, 'the lease ran out: its worker died, froze or lost its connection', true);
+        insert into weir.lapses (lease, queue, claim_id, org_id, group_id, job_ids, was_suspect, made_dead_letter)
+        select held.lease, queue_id, held.claim_id, held.org_id, held.id, held.job_ids, held.suspect,
+            exists (select from weir.dead d where d.queue = queue_id and d.id = held.job_ids[1]);
+    end loop;
 end $$;

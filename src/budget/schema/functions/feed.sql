@@ -3,7 +3,7 @@
 -- Whoever completes jobs holds the feed's lock, shared, from before it takes positions until it
 -- commits. So once that lock has been held alone, no lower position is still to commit.
 
-create function weir.record_applied(segment int, leases bigint[]) returns void language plpgsql as $$
+create or replace function weir.record_applied(segment int, leases bigint[]) returns void language plpgsql as $$
 begin
     execute format($sql$
         with applied as (
@@ -14,7 +14,7 @@ begin
     $sql$, segment) using leases, clock_timestamp();
 end $$;
 
-create function weir.settled_position() returns bigint language plpgsql as $$
+create or replace function weir.settled_position() returns bigint language plpgsql as $$
 declare
     settled bigint := coalesce(pg_sequence_last_value('weir.positions'), 0);
 begin
@@ -25,7 +25,7 @@ exception when sqlstate 'WR000' then
     return settled;
 end $$;
 
-create function weir.consumer_named(queue text, consumer text) returns weir.consumers language plpgsql stable as $$
+create or replace function weir.consumer_named(queue text, consumer text) returns weir.consumers language plpgsql stable as $$
 declare
     queue_id int := (weir.queue_named($1)).id;
     named weir.consumers;
@@ -38,7 +38,7 @@ begin
     return named;
 end $$;
 
-create function weir.records_after(queue_id int, checkpoint bigint, wanted int)
+create or replace function weir.records_after(queue_id int, checkpoint bigint, wanted int)
 returns setof weir.feed_template language plpgsql as $$
 declare
     segment int;
@@ -56,7 +56,7 @@ begin
 end $$;
 
 -- The next records past the consumer's checkpoint, which this does not move.
-create function weir.read_feed(queue text, consumer text, max_rows int default 1000)
+create or replace function weir.read_feed(queue text, consumer text, max_rows int default 1000)
 returns table ("position" bigint, job_id bigint, org text, group_key text, payload jsonb, enqueued_at timestamptz, applied_at timestamptz)
 language plpgsql as $$
 declare
@@ -78,7 +78,7 @@ begin
 end $$;
 
 -- Moves the consumer's checkpoint forward to the position of a record that it has dealt with.
-create function weir.ack_feed(queue text, consumer text, "position" bigint) returns void language plpgsql as $$
+create or replace function weir.ack_feed(queue text, consumer text, "position" bigint) returns void language plpgsql as $$
 declare
     reader weir.consumers := weir.consumer_named(queue, consumer);
 begin
@@ -89,7 +89,7 @@ begin
 end $$;
 
 -- Closes the queue's open segment, and opens another if the queue has a consumer.
-create function weir.rotate(queue_id int) returns void language plpgsql as $$
+create or replace function weir.rotate(queue_id int) returns void language plpgsql as $$
 declare
     open int;
     last bigint;
@@ -109,7 +109,7 @@ begin
 end $$;
 
 -- Drops the segments that every consumer has passed, and closes the open one if it is full or passed.
-create function weir.trim_feed(queue text) returns void language plpgsql set lock_timeout = '200ms' as $$
+create or replace function weir.trim_feed(queue text) returns void language plpgsql set lock_timeout = '200ms' as $$
 declare
     named weir.queues;
     slowest bigint;

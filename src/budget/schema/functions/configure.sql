@@ -1,7 +1,7 @@
 -- What Weir's workers call to put a spec in force and to tidy up.
 
 -- Gives each org its limit. `queried` is a fresh result of budget.query, or null to keep the last.
-create function weir.set_limits(named weir.queues, queried jsonb) returns void language plpgsql as $$
+create or replace function weir.set_limits(named weir.queues, queried jsonb) returns void language plpgsql as $$
 declare
     listed jsonb := named.spec -> 'orgs';
     has_query boolean := named.spec -> 'hasQuery';
@@ -13,8 +13,9 @@ begin
     queried := case when has_query then queried else '{}' end;
     update weir.queues q set default_limit = fallback, queried = was_queried where q.id = named.id;
     insert into weir.orgs (id, queue, cap, name)
-    select weir.id_of(named.id, name), named.id, 0, name from jsonb_object_keys(listed || coalesce(queried, '{}')) name
-    where not exists (select from weir.orgs o where o.id = weir.id_of(named.id, name) offset 0);
+    select weir.id_of(named.id, given.org), named.id, 0, given.org
+    from jsonb_object_keys(listed || coalesce(queried, '{}')) given (org)
+    where not exists (select from weir.orgs o where o.id = weir.id_of(named.id, given.org) offset 0);
 
     with wanted as (
         select o.id, fresh.queried_limit, coalesce((listed ->> o.name)::int, fresh.queried_limit, fallback) as cap
@@ -31,7 +32,7 @@ begin
     perform weir.account(changed, 0), weir.ring();
 end $$;
 
-create function weir.set_consumers(named weir.queues) returns void language plpgsql as $$
+create or replace function weir.set_consumers(named weir.queues) returns void language plpgsql as $$
 declare
     names text[] := array(select jsonb_array_elements_text(named.spec -> 'consumers'));
 begin
@@ -46,7 +47,7 @@ end $$;
 
 -- Puts `spec` in force, unless the queue is another resource's, or a worker with a later generation
 -- was heard from in the last ten seconds. Workers call this every two.
-create function weir.configure(
+create or replace function weir.configure(
     queue text, owner text, predecessor text, generation bigint, spec jsonb, queried jsonb, worker text,
     out found_owner text, out in_force boolean, out is_steward boolean
 ) language plpgsql as $$
@@ -86,8 +87,9 @@ begin
     end if;
 end $$;
 
--- Forgets idempotency keys a day after they were used, once no job of that time is left.
-create function weir.forget_keys(queue text) returns void language plpgsql as $$
+-- Forgets idempotency keys a day after they were used, once no job of that time is left, and lapses
+-- after a day.
+create or replace function weir.forget_keys(queue text) returns void language plpgsql as $$
 declare
     named weir.queues := weir.queue_named(queue);
 begin
@@ -98,6 +100,7 @@ begin
             (select min(a.enqueued_at) from weir.arrivals a where a.queue = named.id),
             (select min(d.enqueued_at) from weir.dead d where d.queue = named.id)
         ) where q.id = named.id;
+        delete from weir.lapses l where l.queue = named.id and l.lapsed_at < now() - interval '1 day';
     end if;
     delete from weir.repeat_keys k where k.key = any (array(
         select k.key from weir.repeat_keys k where k.queue = named.id and k.seen_at < named.horizon - interval '1 day' limit 50000
@@ -106,7 +109,7 @@ end $$;
 
 -- Requeues or discards dead jobs, all of them if `ids` is null, and frees the groups that they block.
 -- A requeued job keeps its id, so it is next in its group.
-create function weir.resolve_dead(queue text, ids bigint[], requeue boolean) returns bigint language plpgsql as $$
+create or replace function weir.resolve_dead(queue text, ids bigint[], requeue boolean) returns bigint language plpgsql as $$
 declare
     queue_id int := (weir.queue_named(queue)).id;
     org_ids uuid[];

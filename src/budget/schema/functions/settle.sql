@@ -1,7 +1,7 @@
 -- Renewing and ending leases. A function for many returns the leases that were still live, and a
 -- function for one raises an error if its lease was not.
 
-create function weir.require_live(lease bigint, live bigint[]) returns void language plpgsql as $$
+create or replace function weir.require_live(lease bigint, live bigint[]) returns void language plpgsql as $$
 begin
     if live = '{}' then
         raise 'lease % is unknown, settled or expired', lease
@@ -11,7 +11,7 @@ end $$;
 
 -- Locks the leases' orgs, and returns the leases that are live. It is the only wait for an org, and
 -- goes in one order.
-create function weir.lock_live(leases bigint[]) returns bigint[] language plpgsql as $$
+create or replace function weir.lock_live(leases bigint[]) returns bigint[] language plpgsql as $$
 declare
     held_orgs uuid[];
 begin
@@ -23,14 +23,14 @@ end $$;
 
 -- Frees the slots of leases whose orgs are locked. Each group is next due at `next`, or if that is
 -- null in its old place.
-create function weir.vacate(leases bigint[], next timestamptz) returns void language plpgsql as $$
+create or replace function weir.vacate(leases bigint[], next timestamptz) returns void language plpgsql as $$
 declare
     org_ids uuid[];
     emptied uuid[];
 begin
     with ended as (
         update weir.groups g
-        set (lease, term, expires_at, job_ids) = (null, null, null, null),
+        set (lease, term, expires_at, job_ids, claim_id, down_since, down_until) = (null, null, null, null, null, null, null),
             (due, head_at, alone, suspect) = (
                 select case when g.blocked_by is null then coalesce(next, min(head.enqueued_at)) end, min(head.enqueued_at),
                     coalesce(bool_or(head.attempts > 0), false), coalesce(bool_or(head.suspect), false)
@@ -48,7 +48,7 @@ end $$;
 
 -- Ends a lease whose org is locked, and charges each of its jobs an attempt. A job is given up only
 -- for a failure that was surely its own: it ran alone, and if its worker died, as the only suspect.
-create function weir.charge(token bigint, cause text, crashed boolean) returns void language plpgsql as $$
+create or replace function weir.charge(token bigint, cause text, crashed boolean) returns void language plpgsql as $$
 declare
     held weir.groups := (select g from weir.groups g where g.lease = token);
     retry jsonb := (select q.spec -> 'retry' from weir.queues q where q.id = held.queue);
@@ -75,7 +75,7 @@ begin
     perform weir.vacate(array[token], clock_timestamp() + make_interval(secs => pause));
 end $$;
 
-create function weir.renew_all(leases bigint[]) returns bigint[] language plpgsql as $$
+create or replace function weir.renew_all(leases bigint[]) returns bigint[] language plpgsql as $$
 declare
     live bigint[];
 begin
@@ -89,7 +89,7 @@ begin
     return live;
 end $$;
 
-create function weir.complete_all(leases bigint[]) returns bigint[] language plpgsql as $$
+create or replace function weir.complete_all(leases bigint[]) returns bigint[] language plpgsql as $$
 declare
     done record;
 begin
@@ -111,27 +111,7 @@ begin
     return leases;
 end $$;
 
--- Puts jobs back in place at no cost. With `sink_down`, which says why, their whole org waits: for
--- `retry_after`, or else for half as long as its sink has been down, up to 30 seconds.
-create function weir.release_all(leases bigint[], sink_down text default null, retry_after interval default null)
-returns bigint[] language plpgsql as $$
-begin
-    perform weir.enter();
-    leases := weir.lock_live(leases);
-    if sink_down is not null then
-        update weir.orgs o
-        set down_since = coalesce(o.down_since, clock_timestamp()), down_cause = left(sink_down, 400),
-            paused_until = greatest(o.paused_until, clock_timestamp() + greatest('250ms', coalesce(
-                retry_after, least((clock_timestamp() - coalesce(o.down_since, clock_timestamp())) / 2, '30s')
-            )))
-        where o.id = any (array(select g.org_id from weir.groups g where g.lease = any (leases)));
-    end if;
-    -- A group that its sink turns away goes to the back, so that the org's others are tried too.
-    perform weir.vacate(leases, case when sink_down is not null then clock_timestamp() end);
-    return leases;
-end $$;
-
-create function weir.fail_all(leases bigint[], error text) returns bigint[] language plpgsql as $$
+create or replace function weir.fail_all(leases bigint[], error text) returns bigint[] language plpgsql as $$
 begin
     perform weir.enter();
     leases := weir.lock_live(leases);
@@ -139,15 +119,11 @@ begin
     return leases;
 end $$;
 
-create function weir.renew(lease bigint) returns void language sql
+create or replace function weir.renew(lease bigint) returns void language sql
 return weir.require_live(lease, weir.renew_all(array[lease]));
 
-create function weir.complete(lease bigint) returns void language sql
+create or replace function weir.complete(lease bigint) returns void language sql
 return weir.require_live(lease, weir.complete_all(array[lease]));
 
-create function weir.release(lease bigint, sink_down text default null, retry_after interval default null)
-returns void language sql
-return weir.require_live(lease, weir.release_all(array[lease], sink_down, retry_after));
-
-create function weir.fail(lease bigint, error text) returns void language sql
+create or replace function weir.fail(lease bigint, error text) returns void language sql
 return weir.require_live(lease, weir.fail_all(array[lease], error));

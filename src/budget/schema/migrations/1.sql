@@ -139,3 +139,8 @@ create table weir.consumers (
 
 -- When workers were last notified, in Unix milliseconds. A sequence takes no lock until commit.
 create unlogged sequence weir.bell;
+
+-- What a claim returns.
+create type weir.delivery as (
+    lease bigint, org text, group_key text, jobs json, suspect boolean, lease_seconds float8, enqueued_at timestamptz[]
+);

@@ -1,11 +1,7 @@
 -- Handing out work.
 
-create type weir.delivery as (
-    lease bigint, org text, group_key text, jobs json, suspect boolean, lease_seconds float8, enqueued_at timestamptz[]
-);
-
 -- Locks the org of one group that a worker died with, and returns that group.
-create function weir.pick_suspect(queue_id int) returns uuid[] language plpgsql as $$
+create or replace function weir.pick_suspect(queue_id int) returns uuid[] language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
     candidate uuid;
@@ -25,7 +21,7 @@ end $$;
 
 -- Locks the next orgs in line, and returns up to `wanted` of their groups, dealt out in rounds. While
 -- there are orgs enough, each gets `turn` at most.
-create function weir.pick(queue_id int, wanted int, turn int) returns uuid[] language plpgsql as $$
+create or replace function weir.pick(queue_id int, wanted int, turn int) returns uuid[] language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
     org_ids uuid[] := array(
@@ -49,12 +45,13 @@ end $$;
 
 -- Leases groups whose orgs are locked and have room. Jobs that repeat an idempotency key are dropped
 -- here, under the org's lock, where producers cannot wait on one another.
-create function weir.lend(queue_id int, group_ids uuid[], max_jobs int, lease_term interval)
+create or replace function weir.lend(queue_id int, group_ids uuid[], max_jobs int, lease_term interval)
 returns setof weir.delivery language plpgsql as $$
 declare
     lent weir.delivery[];
     org_ids uuid[];
     emptied bigint[];
+    this_claim bigint := nullif(current_setting('weir.claim_id', true), '');
 begin
     with heads as materialized (
         select g.ctid as group_place, head.* from weir.groups g left join lateral (
@@ -87,7 +84,8 @@ begin
         group by h.group_place
     ), leased as (
         update weir.groups g
-        set due = null, lease = nextval('weir.leases'), term = lease_term, expires_at = clock_timestamp() + lease_term, job_ids = b.ids
+        set due = null, lease = nextval('weir.leases'), term = lease_term, expires_at = clock_timestamp() + lease_term, job_ids = b.ids,
+            claim_id = this_claim
         from batches b where g.ctid = b.group_place
         returning g.org_id, g.lease, g.org, g.name, g.suspect, b.jobs, b.times
     )
@@ -105,7 +103,7 @@ end $$;
 
 -- Completes the leases in `completed` that are live, and then leases up to `max_groups` groups.
 -- At most one of them is a suspect. A worker that has one running passes take_suspect => false.
-create function weir.claim(
+create or replace function weir.claim(
     queue text, max_groups int default 1, max_jobs int default 1, take_suspect boolean default true, completed bigint[] default '{}'
 ) returns setof weir.delivery language plpgsql as $$
 declare
@@ -124,6 +122,9 @@ begin
         perform weir.enter();
     end if;
     perform weir.reap(named.id), weir.admit(named.id);
+    if weir.is_recovering(named) then
+        return;
+    end if;
     -- A further round is for the suspect's neighbours, for short turns, or for groups that had only repeats.
     for round in 1..100 loop
         exit when max_groups = 0;

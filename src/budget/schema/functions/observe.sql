@@ -1,7 +1,7 @@
 -- How a queue is doing.
 
 -- The groups that are running, those that could be claimed now, and the orgs held back by their limit.
-create function weir.pressure(queue_id int, out running bigint, out claimable bigint, out overdue bigint, out at_budget bigint)
+create or replace function weir.pressure(queue_id int, out running bigint, out claimable bigint, out overdue bigint, out at_budget bigint)
 language sql as $$
     with waiting as (
         select o.used, o.cap, greatest(o.cap - o.used, 0) as room, ready.*
@@ -23,16 +23,22 @@ language sql as $$
 $$;
 
 -- The groups that a fleet of any size would be running now: the signal to scale on.
-create function weir.demand(queue text) returns bigint language plpgsql as $$
+create or replace function weir.demand(queue text) returns bigint language plpgsql as $$
 declare
     queue_id int := (weir.queue_named(queue)).id;
 begin
-    -- With no worker running, nothing else would notice new jobs.
-    perform weir.claim(queue, 0);
-    return (select p.running + p.claimable from weir.pressure(queue_id) p);
+    -- With no worker running, nothing else would notice new jobs. Where the caller's isolation level
+    -- allows no claim, they count as one group, which starts a worker.
+    if current_setting('transaction_isolation') = 'read committed' then
+        perform weir.claim(queue, 0);
+    end if;
+    return (
+        select greatest(p.running + p.claimable, (exists (select from weir.arrivals a where a.queue = queue_id))::int)
+        from weir.pressure(queue_id) p
+    );
 end $$;
 
-create function weir.survey(queue text) returns json language plpgsql as $$
+create or replace function weir.survey(queue text) returns json language plpgsql as $$
 declare
     named weir.queues := weir.queue_named(queue);
 begin
@@ -40,6 +46,16 @@ begin
         select json_build_object(
             'running', p.running, 'claimable', p.claimable, 'overdue', p.overdue, 'atBudget', p.at_budget,
             'activity', coalesce(pg_sequence_last_value('weir.leases'), 0) + coalesce(pg_sequence_last_value('weir.job_ids'), 0),
+            'recovering', weir.is_recovering(named),
+            'lastClaim', case when p.running = 0 and p.claimable > 0 then (
+                select coalesce(weir.microseconds(max(o.served_at)), 0) from weir.orgs o where o.queue = named.id
+            ) end,
+            'turnedAway', array(
+                select format('%s/%s', g.org, g.name) from weir.groups g
+                where g.queue = named.id and g.down_since < g.down_until - interval '1 minute'
+                    and (select o.cap > 0 from weir.orgs o where o.id = g.org_id)
+                order by g.down_since limit 5
+            ),
             'dead', (select count(*) from weir.dead d where d.queue = named.id),
             'blocked', array(
                 select format('%s/%s', d.org, d.group_key) from weir.dead d where d.queue = named.id and d.blocks order by d.id limit 5
@@ -62,7 +78,7 @@ begin
 end $$;
 
 -- Why one group that is to be tried again has failed, or null if none has. A null org means any.
-create function weir.a_failure(queue_id int, org text) returns text language sql stable as $$
+create or replace function weir.a_failure(queue_id int, org text) returns text language sql stable as $$
     select format('Group %L of org %L failed with: %s', g.name, g.org, head.error)
     from weir.groups g, lateral (select j.error from weir.jobs j where j.group_id = g.id order by j.id limit 1) head
     where g.queue = queue_id and g.alone and coalesce(g.org = a_failure.org, true) and head.error is not null
@@ -70,7 +86,7 @@ create function weir.a_failure(queue_id int, org text) returns text language sql
 $$;
 
 -- Says why an org, one of its groups or a job is waiting, from the narrowest cause to the widest.
-create function weir.explain(queue text, org text default null, group_key text default null, job_id bigint default null)
+create or replace function weir.explain(queue text, org text default null, group_key text default null, job_id bigint default null)
 returns setof text language plpgsql as $$
 #variable_conflict use_variable
 declare
@@ -128,6 +144,6 @@ begin
     return query select said from weir.a_failure(queue_id, org) said where group_id is null and said is not null;
 end $$;
 
-create function weir.has_work(queue text) returns boolean language sql
+create or replace function weir.has_work(queue text) returns boolean language sql
 return exists (select from weir.arrivals a where a.queue = (weir.queue_named($1)).id)
     or exists (select from weir.orgs o where o.queue = (weir.queue_named($1)).id and o.ready_at <= now());

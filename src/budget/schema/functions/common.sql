@@ -5,11 +5,11 @@
 -- is locked.
 
 -- The id of an org, or of one of its groups or idempotency keys.
-create function weir.id_of(queue int, org text, part text default '') returns uuid
+create or replace function weir.id_of(queue int, org text, part text default '') returns uuid
 language sql stable
 return encode(substr(sha256(convert_to(queue || '/' || length(org) || '/' || org || part, 'UTF8')), 1, 16), 'hex')::uuid;
 
-create function weir.queue_named(queue text) returns weir.queues language plpgsql stable as $$
+create or replace function weir.queue_named(queue text) returns weir.queues language plpgsql stable as $$
 declare
     named weir.queues;
 begin
@@ -21,29 +21,30 @@ begin
     return named;
 end $$;
 
-create function weir.require_read_committed() returns void language plpgsql as $$
+create or replace function weir.require_read_committed() returns void language plpgsql as $$
 begin
     if current_setting('transaction_isolation') <> 'read committed' then
-        raise 'this function needs a READ COMMITTED transaction' using errcode = 'invalid_transaction_state';
+        raise 'this function needs a READ COMMITTED transaction' using errcode = 'invalid_transaction_state',
+            hint = 'Begin one, or run: ALTER ROLE <user> SET default_transaction_isolation = ''read committed''';
     end if;
 end $$;
 
 -- Readies the transaction to lock orgs: a caller that freezes or stops reading loses its connection
 -- within two seconds, and a crash of the server does not undo a lease that was handed out.
-create function weir.enter() returns void language plpgsql as $$
+create or replace function weir.enter() returns void language plpgsql as $$
 begin
-    perform weir.require_read_committed(),
+    perform weir.require_read_committed(), weir.keep_numbers_growing(),
         set_config('idle_in_transaction_session_timeout', '2s', true),
         set_config('tcp_user_timeout', '2s', true),
         case current_setting('synchronous_commit') when 'off' then set_config('synchronous_commit', 'on', true) end;
 end $$;
 
--- Advisory locks. The first number is 'weir' in ASCII. The second is -1 for migrations, 0 for the
--- feed, and a queue's id for its limits.
-create function weir.lock_space() returns int language sql immutable return 2003134834;
+-- Advisory locks. The first number is 'weir' in ASCII. The second is -2 for the sequences, -1 for
+-- upgrades, 0 for the feed, and a queue's id for its limits.
+create or replace function weir.lock_space() returns int language sql immutable return 2003134834;
 
 -- Adds `change` to the slots in use for each mention of a locked org, and puts it in its place in line.
-create function weir.account(org_ids uuid[], change int) returns void language plpgsql as $$
+create or replace function weir.account(org_ids uuid[], change int) returns void language plpgsql as $$
 declare
     served timestamptz := case when change > 0 then clock_timestamp() end;
 begin
@@ -64,7 +65,7 @@ begin
 end $$;
 
 -- Where the jobs of leases are.
-create function weir.leased_jobs(leases bigint[]) returns table (place tid, org text, group_key text)
+create or replace function weir.leased_jobs(leases bigint[]) returns table (place tid, org text, group_key text)
 language sql stable as $$
     select j.ctid, g.org, g.name from weir.groups g, lateral (
         select j.ctid from weir.jobs j
@@ -76,7 +77,7 @@ $$;
 
 -- Wakes idle workers at commit. NOTIFY makes commits take turns, so this does it every 10 ms at
 -- most. Workers poll as well, and quickly after each wake.
-create function weir.ring() returns void language plpgsql as $$
+create or replace function weir.ring() returns void language plpgsql as $$
 declare
     millis bigint := date_part('epoch', clock_timestamp()) * 1000;
 begin

@@ -1,18 +1,18 @@
 -- What producers call. It inserts, and so never waits for another transaction.
 
-create function weir.refuse(problem text) returns text language plpgsql as $$
+create or replace function weir.refuse(problem text) returns text language plpgsql as $$
 begin
     raise '%', problem using errcode = 'invalid_parameter_value';
 end $$;
 
-create function weir.checked_name(what text, name text) returns text language sql
+create or replace function weir.checked_name(what text, name text) returns text language sql
 return case
     when octet_length(name) between 1 and 512 then name
     else weir.refuse(what || ' must have 1 to 512 bytes, and has ' || coalesce(octet_length(name), 0))
 end;
 
 -- A payload nested too deeply for a claim to read would stop the queue.
-create function weir.checked_payload(payload jsonb, body text) returns text language sql
+create or replace function weir.checked_payload(payload jsonb, body text) returns text language sql
 return case
     when payload is null then weir.refuse('payload is NULL: pass JSON, such as {}')
     when octet_length(body) > 1048576 then weir.refuse('payload has ' || octet_length(body) || ' bytes, and the limit is 1 MiB')
@@ -20,11 +20,11 @@ return case
     else body
 end;
 
-create function weir.repeat_key(queue int, org text, key text) returns uuid language sql
+create or replace function weir.repeat_key(queue int, org text, key text) returns uuid language sql
 return case when key is not null then weir.id_of(queue, org, weir.checked_name('idempotency_key', key)) end;
 
 -- Adds a job, and returns its id.
-create function weir.enqueue(queue text, org text, group_key text, payload jsonb, idempotency_key text default null)
+create or replace function weir.enqueue(queue text, org text, group_key text, payload jsonb, idempotency_key text default null)
 returns bigint language plpgsql as $$
 #variable_conflict use_variable
 declare
@@ -33,6 +33,7 @@ declare
     group_id uuid := weir.id_of(queue_id, org, group_key);
     job_id bigint;
 begin
+    perform weir.keep_numbers_growing();
     org := weir.checked_name('org', org);
     group_key := weir.checked_name('group_key', group_key);
     insert into weir.jobs as j (group_id, repeat_key, payload)
@@ -45,7 +46,7 @@ begin
 end $$;
 
 -- Adds one job for each position of the arrays, in their order, and returns how many.
-create function weir.enqueue_all(queue text, orgs text[], group_keys text[], payloads jsonb[], idempotency_keys text[] default null)
+create or replace function weir.enqueue_all(queue text, orgs text[], group_keys text[], payloads jsonb[], idempotency_keys text[] default null)
 returns bigint language plpgsql as $$
 #variable_conflict use_variable
 declare
@@ -55,6 +56,7 @@ begin
     if jobs <> any (array[coalesce(cardinality(orgs), 0), coalesce(cardinality(group_keys), 0), cardinality(idempotency_keys)]) then
         perform weir.refuse('the arrays must have the same length');
     end if;
+    perform weir.keep_numbers_growing();
     insert into weir.arrivals (org_id, group_id, queue, org, group_key)
     select weir.id_of(queue_id, named.org), weir.id_of(queue_id, named.org, named.group_key), queue_id,
         weir.checked_name('org', named.org), weir.checked_name('group_key', named.group_key)
