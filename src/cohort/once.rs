@@ -175,7 +175,7 @@ async fn check_redis(setup: &Setup) -> Result<(), Problem> {
     /// A refresh writes to many slots at once, which a sharding proxy refuses.
     static ACROSS_SLOTS: Script = Script::new(WhenFull::Run, "", "return 1");
     let redis = setup.redis();
-    let safety = Standing::survey(&redis, &setup.keys.election).await?;
+    let safety = Standing::survey(&redis, &setup.keys.election).await?.safety();
     if !redis.is_cluster() {
         ACROSS_SLOTS.run::<()>(&redis, &[b"weir:{a}", b"weir:{b}"], None::<u8>).await?;
     }

@@ -19,7 +19,8 @@ use crate::{
         Notice, Problem, annotation,
         cohort_sync::{CohortState, CohortSyncSpec},
     },
-    worker::{Host, Order},
+    store::lease::Standing,
+    worker::{Host, Order, Safety},
 };
 
 /// The active worker's cohorts.
@@ -61,7 +62,7 @@ impl Roster {
         order: &Order<CohortSyncSpec>,
         unlisted: &[Cohort],
         host: &Host,
-        redis_is_well: bool,
+        standing: &Standing,
     ) {
         let spec = &order.spec;
         let sync = order.annotation(annotation::SYNC).map(str::to_owned);
@@ -69,7 +70,8 @@ impl Roster {
             interval: spec.interval.0,
             approved: order.approvals().into(),
             sync,
-            redis_is_well,
+            redis_is_well: matches!(standing.safety, Safety::Safe | Safety::Unverified(_)),
+            lineage: standing.lineage.clone(),
         };
         let mut old = std::mem::take(&mut self.entries);
         for cohort in &spec.cohorts {

@@ -110,13 +110,11 @@ impl Session<'_> {
             }
             if self.is_active() {
                 let unlisted = self.unlisted.as_ref().and_then(|census| census.as_deref().ok());
-                let redis_is_well =
-                    matches!(self.standing.safety, Safety::Safe | Safety::Unverified(_));
                 self.roster.follow(
                     &self.order,
                     unlisted.unwrap_or_default(),
                     self.host,
-                    redis_is_well,
+                    &self.standing,
                 );
             }
         }
@@ -132,7 +130,7 @@ impl Session<'_> {
     }
 
     fn report(&mut self) -> Report {
-        let Standing { role, safety, problem } = self.standing.clone();
+        let Standing { role, safety, problem, .. } = self.standing.clone();
         let store_problem = problem.or_else(|| match &safety {
             Safety::Unknown => Report::starting(0).problem,
             Safety::Unsafe(problem) => Some(problem.clone()),

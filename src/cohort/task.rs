@@ -45,6 +45,8 @@ pub struct Cues {
     pub sync: Option<String>,
     /// Whether Redis passed its last survey. When it does again, a failed job need not wait.
     pub redis_is_well: bool,
+    /// That of Redis's masters. A new one may have lost writes, and starts a refresh.
+    pub lineage: String,
 }
 
 /// News of one task.
@@ -84,7 +86,10 @@ pub async fn repeat(
     let (synced, interval, mut members) = (series(&SYNCED), series(&INTERVAL), None);
     synced.set(jiff::Timestamp::now().as_second());
     loop {
-        let seen = cues.borrow_and_update().clone();
+        // The first survey may still be under way.
+        let surveyed =
+            async { cues.wait_for(|cues| !cues.lineage.is_empty()).await.map(|it| it.clone()) };
+        let Some(Ok(seen)) = stop.run_until_cancelled(surveyed).await else { return };
         interval.set(seen.interval.as_secs() as i64);
         let (started, activity) = (Instant::now(), Arc::default());
         let turn = Turn {
@@ -122,7 +127,12 @@ pub async fn repeat(
         loop {
             let now = cues.borrow_and_update().clone();
             let recovered = retry.is_some() && now.redis_is_well && !redis_was_well;
-            if now.sync != seen.sync || recovered || (held && now.approved != seen.approved) {
+            let may_have_lost_writes = now.lineage != seen.lineage;
+            if now.sync != seen.sync
+                || may_have_lost_writes
+                || recovered
+                || (held && now.approved != seen.approved)
+            {
                 break;
             }
             redis_was_well = now.redis_is_well;

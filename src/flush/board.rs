@@ -132,10 +132,10 @@ impl Board {
     }
 
     /// Records that a commit's messages were not published.
-    pub fn notification_failed(&self, problem: &Problem) {
+    pub fn notification_failed(&self, cause: &str) {
         let earlier = self.metrics.as_ref().map_or(0, |metrics| metrics.unsent.inc());
         if (earlier + 1).is_power_of_two() {
-            tracing::warn!("A notification was not published. {}", problem.message);
+            tracing::warn!("A notification was not published. {cause}");
         }
     }
 

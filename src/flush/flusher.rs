@@ -207,17 +207,21 @@ impl Flusher {
                 ledger.commit(positions, objects, &schema);
                 let dead =
                     malformed.into_iter().map(|(index, error)| (start + index as u64, error));
-                self.buffer.save(ledger, dead.collect()).await?;
-                self.extended &= objects == 0;
-                self.thorough &= objects == 0;
-                self.context.board.committed(objects);
-                let setup = &self.context.setup;
-                if let Some(notify) = &setup.notify
+                let context = self.context.clone();
+                let (keys, notify) = (&context.setup.keys, context.setup.notify.as_ref());
+                let messages =
+                    notify.map_or(Vec::new(), |notify| notify::messages(notify, &counts));
+                let (first, rest) = messages.split_at(messages.len().min(notify::MESSAGES_AT_ONCE));
+                self.buffer.save_and_publish(ledger, dead.collect(), first).await?;
+                if objects > 0 {
+                    (self.extended, self.thorough) = (false, false);
+                }
+                context.board.committed(objects);
+                if let Some(notify) = notify
                     && let Err(problem) =
-                        notify::publish(&self.context.redis, &setup.keys.list, notify, &counts)
-                            .await
+                        notify::publish(&context.redis, &keys.list, &notify.channel, rest).await
                 {
-                    self.context.board.notification_failed(&problem);
+                    context.board.notification_failed(&problem.message);
                 }
                 self.buffer.renew_lock().await.map(drop)
             }

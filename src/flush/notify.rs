@@ -7,24 +7,31 @@ use crate::{
     store::redis::Redis,
 };
 
-const MESSAGES_AT_ONCE: usize = 1000;
+/// So many keep Redis for about a millisecond.
+pub const MESSAGES_AT_ONCE: usize = 1000;
 
-/// Publishes one message for each value in `counts`, through the master of `key`.
+/// One message for each value in `counts`.
+pub fn messages(notify: &Notify, counts: &HashMap<String, u64>) -> Vec<String> {
+    // The value goes in last, so that nothing within it is taken for a placeholder.
+    let message = |(value, count): (&String, &u64)| {
+        notify.message.replace("<count>", &count.to_string()).replace("<value>", value)
+    };
+    counts.iter().map(message).collect()
+}
+
+/// Publishes `messages` through the master of `key`.
 pub async fn publish(
     redis: &Redis,
     key: &str,
-    notify: &Notify,
-    counts: &HashMap<String, u64>,
+    channel: &str,
+    messages: &[String],
 ) -> Result<(), Problem> {
-    let master = redis.master_of(key.as_bytes()).await?;
-    for counts in Vec::from_iter(counts).chunks(MESSAGES_AT_ONCE) {
-        let mut messages = redis::pipe();
-        for (value, count) in counts {
-            // The value goes in last, so that nothing within it is taken for a placeholder.
-            let message = notify.message.replace("<count>", &count.to_string());
-            messages.publish(&notify.channel, message.replace("<value>", value));
+    for messages in messages.chunks(MESSAGES_AT_ONCE) {
+        let mut commands = redis::pipe();
+        for message in messages {
+            commands.publish(channel, message);
         }
-        master.query_all::<()>(&messages).await?;
+        redis.master_of(key.as_bytes()).await?.query_all::<()>(&commands).await?;
     }
     Ok(())
 }

@@ -48,7 +48,7 @@ impl Inspection {
 /// Checks both stores. It writes nothing.
 pub async fn inspect(context: &Context) -> Inspection {
     let redis = async {
-        let safety = Standing::survey(&context.redis, &context.setup.keys.record).await?;
+        let safety = Standing::survey(&context.redis, &context.setup.keys.record).await?.safety();
         Ok((safety, Look::at(context).await?))
     };
     let (redis, sink) = tokio::join!(redis, context.sink.inspect());

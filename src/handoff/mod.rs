@@ -95,7 +95,7 @@ impl Engine for HandoffEngine {
     async fn check(order: Order<QueueHandoffSpec>, _: Host) -> Vec<Problem> {
         let survey = async {
             let base = Base::of(&order)?;
-            let safety = Standing::survey(&Redis::new(base.redis), &base.election).await?;
+            let safety = Standing::survey(&Redis::new(base.redis), &base.election).await?.safety();
             safety.problem().cloned().map_or(Ok(()), Err)
         };
         Settings::of(&order).err().into_iter().chain(survey.await.err()).collect()

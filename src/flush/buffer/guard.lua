@@ -6,12 +6,13 @@ if (redis.call('HGET', record, 'revision') or '0') ~= ARGV[2] or redis.call('LLE
   return redis.error_reply('FENCED the buffer has changed')
 end
 
--- Stores the owner ARGV[4] and the ledger ARGV[5], and returns the segment's length.
+-- Stores the owner ARGV[4] and the ledger ARGV[5], and returns the answer: the segment's length, and
+-- room for why a message was not published.
 local function store()
   local rows = redis.call('LLEN', segment)
   redis.call('HSET', record, 'format', 1, 'owner', ARGV[4], 'ledger', ARGV[5], 'rows', rows)
   redis.call('HINCRBY', record, 'revision', 1)
-  return rows
+  return {rows, false}
 end
 
 -- The old flusher's lock may be in another slot, so ARGV[6] says until when it is surely ours.

@@ -109,12 +109,25 @@ impl Buffer {
     }
 
     /// Stores `ledger` and `dead` in one step, and removes the rows at the head that are done.
-    pub async fn save(&mut self, mut ledger: Ledger, dead: Vec<DeadLetter>) -> Result<(), Problem> {
+    pub async fn save(&mut self, ledger: Ledger, dead: Vec<DeadLetter>) -> Result<(), Problem> {
+        self.save_and_publish(ledger, dead, &[]).await
+    }
+
+    /// Also publishes `messages` in that same step, so that no crash can come between the two.
+    pub async fn save_and_publish(
+        &mut self,
+        mut ledger: Ledger,
+        dead: Vec<DeadLetter>,
+        mut messages: &[String],
+    ) -> Result<(), Problem> {
         let offset = |(position, error)| (position - self.ledger.start, error);
         let mut dead: Vec<(u64, String)> = dead.into_iter().map(offset).collect();
+        let channel =
+            self.context.setup.notify.as_ref().map(|it| it.channel.clone()).unwrap_or_default();
         loop {
             let trimmed = ledger.trim(TRIM_STEP);
-            self.run(&SAVE, ledger, (trimmed, std::mem::take(&mut dead))).await?;
+            let (letters, messages) = (std::mem::take(&mut dead), std::mem::take(&mut messages));
+            self.run(&SAVE, ledger, (trimmed, letters.len(), &channel, letters, messages)).await?;
             if trimmed < TRIM_STEP {
                 return Ok(());
             }
@@ -189,7 +202,12 @@ impl Buffer {
         let setup = &self.context.setup;
         let json = serde_json::to_string(&ledger).expect("every map has string keys");
         let args = (self.revision, self.ledger.length(), &setup.owner, json, own);
-        ledger.grow_to(self.lease.write(script, &setup.keys.all()[1..], args).await?);
+        let (rows, unpublished): (u64, Option<String>) =
+            self.lease.write(script, &setup.keys.all()[1..], args).await?;
+        ledger.grow_to(rows);
+        if let Some(cause) = unpublished {
+            self.context.board.notification_failed(&cause);
+        }
         self.context.board.note_commits(&ledger);
         (self.ledger, self.revision) = (ledger, self.revision + 1);
         Ok(())

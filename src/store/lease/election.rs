@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Lease, TAKE};
 use crate::{
     api::{Problem, Role},
-    store::redis::Redis,
+    store::redis::{Redis, Survey},
     worker::Safety,
 };
 
@@ -22,16 +22,18 @@ pub struct Standing {
     pub role: Role,
     /// What the last survey found, or why it failed. Unknown until there has been one.
     pub safety: Safety,
+    /// Changes when a master restarts or is replaced. Empty until there has been a survey.
+    pub lineage: String,
     /// Why the last survey failed.
     pub problem: Option<Problem>,
 }
 
 impl Standing {
     /// Checks the masters, and that the lease in `key` could be taken. It writes nothing.
-    pub async fn survey(redis: &Redis, key: &str) -> Result<Safety, Problem> {
+    pub async fn survey(redis: &Redis, key: &str) -> Result<Survey, Problem> {
         let survey = redis.survey().await?;
         TAKE.run::<bool>(redis, &[key.as_bytes()], ("nobody", 0, "renew")).await?;
-        Ok(survey.safety())
+        Ok(survey)
     }
 }
 
@@ -51,16 +53,14 @@ pub async fn campaign(
     };
     let watch_redis = async {
         loop {
-            let (safety, problem) = match Standing::survey(&redis, &key).await {
-                Ok(safety) => (safety, None),
-                Err(problem) => (Safety::Unknown, Some(problem)),
-            };
+            let survey = Standing::survey(&redis, &key).await;
             update(&|old| Standing {
                 role: old.role,
-                safety: safety.clone(),
-                problem: problem.clone(),
+                safety: survey.as_ref().map_or(Safety::Unknown, Survey::safety),
+                lineage: survey.as_ref().map_or(&old.lineage, |it| &it.lineage).clone(),
+                problem: survey.clone().err(),
             });
-            sleep(if problem.is_some() { RETRY_PAUSE } else { SURVEY_PAUSE }).await;
+            sleep(if survey.is_err() { RETRY_PAUSE } else { SURVEY_PAUSE }).await;
         }
     };
     let compete = async {

@@ -22,9 +22,9 @@ pub struct Survey {
 
 impl Survey {
     /// Whether the masters' settings support a promise.
-    pub fn safety(self) -> Safety {
-        let unverified = self.unverified.map(Safety::Unverified);
-        self.may_evict.map(Safety::Unsafe).or(unverified).unwrap_or(Safety::Safe)
+    pub fn safety(&self) -> Safety {
+        let unverified = self.unverified.clone().map(Safety::Unverified);
+        self.may_evict.clone().map(Safety::Unsafe).or(unverified).unwrap_or(Safety::Safe)
     }
 }
 

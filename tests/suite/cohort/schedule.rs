@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rig::{RECORD, Rig};
-use crate::support::members;
+use crate::support::{CohortSync, Indexes, Redis, members};
 
 #[tokio::test]
 async fn record_tells_readers_the_size_and_when_the_source_last_agreed() {
@@ -33,4 +33,19 @@ async fn worker_follows_its_source_through_a_restart_of_redis() {
 
     rig.redis.restart().await;
     rig.indexes().wait_until_equal(&members(50..200)).await;
+}
+
+#[tokio::test]
+async fn restart_of_redis_starts_a_refresh_however_long_the_interval() {
+    let mut redis = Redis::start().await;
+    let mut sync = CohortSync::new("a", &redis.url());
+    sync.set(json!({"interval": "1h"}));
+    sync.put("c", &members(0..10));
+    let mut worker = sync.serve();
+    worker.wait_for_output("1 cohort is in sync").await;
+    // Its file has the worker's lease, so no worker becomes active anew, and lacks the members.
+    redis.query::<()>(&["DEL", "a:cohort:c"]).await;
+    redis.query::<()>(&["SAVE"]).await;
+    redis.restart().await;
+    Indexes::new(&redis, "a", "c").wait_until_equal(&members(0..10)).await;
 }

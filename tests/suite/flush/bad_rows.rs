@@ -141,3 +141,26 @@ async fn good_rows_among_bad_ones_are_found_whatever_the_error() {
     rig.assert_flushed(0..4).await;
     assert_eq!(rig.dead().await, 5);
 }
+
+#[tokio::test]
+async fn integer_out_of_range_is_a_dead_letter_at_any_depth() {
+    let columns = "n UInt64, a Array(Array(Nullable(UInt8))), m Map(UInt8, Int8), \
+        t Tuple(s String, `i j` UInt8), u Tuple(String, UInt8), x SimpleAggregateFunction(max, UInt8)";
+    let table = format!("CREATE TABLE $db.events ({columns}) ENGINE = MergeTree ORDER BY n");
+    let rig = Rig::clickhouse_with(&[&format!("{table} {}", super::rig::DEDUPLICATING)]).await;
+    let bad = [
+        r#"{"a":[[1],[null,256]]}"#,
+        r#"{"m":{"300":1}}"#,
+        r#"{"m":{"1":-129}}"#,
+        r#"{"t":{"s":"","i j":"300"}}"#,
+        r#"{"t":["",300]}"#,
+        r#"{"u":["",-1]}"#,
+        r#"{"x":300}"#,
+    ];
+    let good =
+        r#"{"n":1,"a":[[255]],"m":{"255":-128},"t":{"s":"300","i j":255},"u":["300",0],"x":255}"#;
+    push(&rig.redis, LIST, &Vec::from_iter(bad.into_iter().flat_map(|row| [row, good]))).await;
+    rig.flush_all().await;
+    rig.assert_flushed([1; 7]).await;
+    assert_eq!(rig.dead().await, 7);
+}

@@ -124,3 +124,25 @@ async fn documented_acl_user_can_flush_and_requeue() {
     }
     assert_eq!((rig.waiting().await, rig.dead().await), (1, 0));
 }
+
+#[tokio::test]
+async fn worker_that_dies_just_after_a_commit_loses_no_notification() {
+    let mut rig = Rig::postgres().await;
+    rig.flush.set(json!({"notify": {"channel": "done", "message": "<count>"}}));
+    let mut channel =
+        redis::Client::open(rig.redis.url()).unwrap().get_async_pubsub().await.unwrap();
+    channel.subscribe("done").await.unwrap();
+    rig.push(0..1).await;
+    rig.flush_all().await;
+    rig.push(1..8).await;
+    let is_commit = |word: &Vec<u8>| String::from_utf8_lossy(word).contains(r#""committed":8"#);
+    let recorded = rig.proxy.hold_reply(move |command| command.words.iter().any(is_commit));
+    let mut flusher = rig.flush.spawn_once();
+    let _recorded = recorded.caught().await;
+    flusher.kill();
+    let messages = channel.on_message().take(2).map(|it| it.get_payload::<String>().unwrap());
+    assert_eq!(
+        tokio::time::timeout(PATIENCE, messages.collect::<Vec<_>>()).await.unwrap(),
+        ["1", "7"]
+    );
+}

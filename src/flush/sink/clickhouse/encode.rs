@@ -1,8 +1,8 @@
 //! Turns a batch into a request's body, and catches what ClickHouse would store wrongly.
 
-use std::{collections::HashMap, io::Write, ops::RangeInclusive};
+use std::io::Write;
 
-use super::{Layout, audit::left_out, catalog::Column};
+use super::{Layout, audit::left_out};
 use crate::flush::{
     rows::{Field, Screened, screen},
     sink::{Batch, Failure},
@@ -10,22 +10,6 @@ use crate::flush::{
 
 /// The fast end of the levels that still find repeats.
 const ZSTD_LEVEL: i32 = -3;
-
-/// For each column, its range if it holds an integer. ClickHouse wraps a value that is out of range.
-pub type Ranges = HashMap<String, Option<RangeInclusive<i128>>>;
-
-pub fn ranges(columns: &[Column]) -> Ranges {
-    let range = |type_: &str| {
-        let bare = type_.trim_start_matches("LowCardinality(").trim_start_matches("Nullable(");
-        let (sign, bits) = bare.trim_end_matches(')').split_once("Int")?;
-        match (sign, bits.parse::<u32>().ok().filter(|bits| *bits <= 64)?) {
-            ("U", bits) => Some(0..=(1 << bits) - 1),
-            ("", bits) => Some(-(1 << (bits - 1))..=(1 << (bits - 1)) - 1),
-            _ => None,
-        }
-    };
-    columns.iter().map(|column| (column.name.clone(), range(&column.type_))).collect()
-}
 
 /// The batch's objects, one to a line and compressed.
 pub fn encode(batch: &Batch, layout: &Layout) -> (Vec<u8>, Screened) {
@@ -46,17 +30,7 @@ fn check(fields: &[Field], layout: &Layout) -> Result<(), Failure> {
         }
     }
     for (name, value) in fields {
-        let number = value.trim_matches('"');
-        let digits = number.strip_prefix(['-', '+']).unwrap_or(number);
-        if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-            continue;
-        }
-        // Newer servers match a field to a column in any letter case.
-        let loosely =
-            || layout.ranges.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| it.1);
-        if let Some(Some(range)) = layout.ranges.get(&**name).or_else(loosely)
-            && !number.parse().is_ok_and(|number| range.contains(&number))
-        {
+        if let Some(range) = layout.ranges.exceeded(name, value) {
             let (least, most) = (range.start(), range.end());
             return Err(Failure::rejected(&format!(
                 "field {name:?} is not within {least} to {most}"

@@ -6,6 +6,7 @@ mod client;
 mod encode;
 mod gauge;
 mod pins;
+mod ranges;
 mod route;
 mod sql;
 
@@ -22,6 +23,7 @@ use gauge::Reading;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use parking_lot::Mutex;
 use pins::Pins;
+use ranges::Ranges;
 use route::Route;
 use tokio::time::Instant;
 
@@ -86,7 +88,7 @@ pub struct ClickHouse {
 struct Layout {
     tables: Vec<Reached>,
     terms: Terms,
-    ranges: encode::Ranges,
+    ranges: Ranges,
     pins: Pins,
     route: Route,
     found: Instant,
@@ -116,7 +118,7 @@ impl ClickHouse {
         }
         *self.layout.lock() = None;
         let tables = reach(&self.client, self.settings.root.clone()).await?;
-        let (terms, ranges) = (audit(&tables)?, encode::ranges(&tables[0].columns));
+        let (terms, ranges) = (audit(&tables)?, Ranges::of(&tables[0].columns));
         let route = Route::find(&self.client, &tables, &terms).await?;
         let pins = Pins::check(&self.client, &self.settings.insert, &tables).await?;
         let layout = Arc::new(Layout { tables, terms, ranges, pins, route, found: Instant::now() });
