@@ -23,6 +23,8 @@ pause_image=localhost/pause:dev
 dir=${WEIR_CLUSTER_DIR:-}
 
 daemon() { "$@" >"$dir/log/$1" 2>&1 & }
+# For a daemon that a test kills, so that it comes back.
+respawning() { while :; do "$@" || sleep 1; done >"$dir/log/$1" 2>&1 & }
 on_node() { nsenter --net --target "$namespaces" "$@"; }
 kubectl() { on_node kubectl --cache-dir "$dir/cache" "$@"; }
 
@@ -122,7 +124,7 @@ boot() {
   cd "$dir"
   isolate
   daemon etcd --data-dir etcd --unsafe-no-fsync
-  daemon kube-apiserver --etcd-servers http://127.0.0.1:2379 --cert-dir certs \
+  respawning kube-apiserver --etcd-servers http://127.0.0.1:2379 --cert-dir certs \
     --advertise-address "$node_ip" --service-cluster-ip-range "$service_range" \
     --token-auth-file tokens.csv --authorization-mode RBAC \
     --service-account-key-file service-accounts.key \

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::world::{PLANTED, World};
-use crate::support::{Kubectl, Node, Weir, ensure, eventually};
+use super::world::{Layout, PLANTED, World};
+use crate::support::{Keyspace, Kubectl, Node, Weir, ensure, eventually};
 
 const WORKERS: &str = "--selector=app.kubernetes.io/managed-by=weir";
 
@@ -49,10 +49,12 @@ async fn rotate_passwords(world: &mut World) {
         &["ACL", "SETUSER", "weir", "resetpass", &format!(">{PLANTED}-2")][..],
         &["CLIENT", "KILL", "USER", "weir"],
     ] {
-        world.redis[0].query::<()>(command).await;
+        world.redis.masters()[0].query::<()>(command).await;
     }
-    world.postgres.execute(&format!("alter user weir password '{PLANTED}-2'")).await;
-    world.to_postgres.cut();
+    for postgres in [&world.queue, &world.sink] {
+        postgres.server.execute(&format!("alter user weir password '{PLANTED}-2'")).await;
+        postgres.relay.cut();
+    }
     let kubectl = Kubectl::clone(&world.node);
     world.under_load(kubectl.wait_for("sinkbudget/sql", "Ready", "PostgresAuthFailed")).await;
     for resource in ["cohortsync/audiences", "bufferflush/events", "queuehandoff/jobs"] {
@@ -91,7 +93,7 @@ async fn upgrade_to_a_namespaced_install(world: &mut World) {
             "every worker to be replaced",
             async || {
                 let images = workers(&kubectl, "spec.containers[0].image").await;
-                ensure(images == ["localhost/weir:next"; 10], images.join(" "))
+                ensure(images == ["localhost/weir:next"; 12], images.join(" "))
             },
         )
         .await;
@@ -112,7 +114,7 @@ async fn upgrade_to_a_namespaced_install(world: &mut World) {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs root: real pods, through dev/test"]
 async fn rotation_upgrade_and_uninstall_lose_nothing_and_show_no_secret() {
-    let mut world = World::start(Node::exclusive("day-two").await).await;
+    let mut world = World::start(Node::exclusive("day-two").await, Layout::Standalone).await;
     rotate_passwords(&mut world).await;
     upgrade_to_a_namespaced_install(&mut world).await;
 
@@ -127,5 +129,8 @@ async fn rotation_upgrade_and_uninstall_lose_nothing_and_show_no_secret() {
         )
     })
     .await;
-    assert_eq!(world.redis[0].query::<usize>(&["SCARD", "audiences:cohort:vip"]).await, 2000);
+    assert_eq!(
+        world.redis.masters()[0].query::<usize>(&["SCARD", "audiences:cohort:vip"]).await,
+        2000
+    );
 }

@@ -4,11 +4,12 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use redis::{AsyncConnectionConfig, Client, RedisResult, cmd};
+use tokio::time::Instant;
 
 use super::PLANTED;
 
-/// For each element whose `ACK` was sent, how often one was confirmed.
-pub type Receipts = HashMap<u64, u32>;
+/// For each element whose `ACK` was sent, when one was confirmed.
+pub type Receipts = HashMap<u64, Vec<Instant>>;
 
 pub async fn run(address: String, receipts: Arc<Mutex<Receipts>>) {
     loop {
@@ -31,7 +32,7 @@ async fn consume(address: &str, receipts: &Mutex<Receipts>) -> RedisResult<()> {
             tokio::time::sleep(Duration::from_millis(50)).await;
             receipts.lock().entry(element).or_default();
             cmd("ACK").arg("jobs").arg(element).exec_async(&mut gateway).await?;
-            *receipts.lock().entry(element).or_default() += 1;
+            receipts.lock().entry(element).or_default().push(Instant::now());
         }
     }
 }

@@ -12,17 +12,28 @@ use weir::api::flag_rollout::FlagRollout;
 use super::World;
 use crate::{
     pods::flag_observer::live_flags,
-    support::{condition, ensure, eventually},
+    support::{Keyspace, PATIENCE, Relay, condition, ensure, eventually_within},
 };
 
 const ON_REDIS: [&str; 3] = ["cohortsync/audiences", "bufferflush/events", "queuehandoff/jobs"];
-const ON_POSTGRES: [&str; 3] = ["bufferflush/events", "sinkbudget/http", "sinkbudget/sql"];
 
 impl World {
     /// Takes a store away, and returns how long the last resource on it went on saying Ready.
-    pub async fn lose_store(&self, is_redis: bool) -> Duration {
-        let (relay, users) =
-            if is_redis { (&self.to_redis, ON_REDIS) } else { (&self.to_postgres, ON_POSTGRES) };
+    pub async fn lose_redis(&self) -> Duration {
+        self.lose_store(self.redis.relay().expect("it is standalone"), &ON_REDIS).await
+    }
+
+    /// Likewise.
+    pub async fn lose_queue(&self) -> Duration {
+        self.lose_store(&self.queue.relay, &["sinkbudget/http", "sinkbudget/sql"]).await
+    }
+
+    /// Likewise.
+    pub async fn lose_clickhouse(&self) -> Duration {
+        self.lose_store(&self.to_clickhouse, &["bufferflush/clicks"]).await
+    }
+
+    async fn lose_store(&self, relay: &Relay, users: &[&str]) -> Duration {
         self.wait_until_all(users, "Ready", true).await;
         let port = relay.shut();
         let lag = self.wait_until_all(users, "Ready", false).await;
@@ -33,22 +44,31 @@ impl World {
     /// Lets Redis evict, and returns how long the last resource on it went on saying Safe.
     pub async fn allow_eviction(&self) -> Duration {
         let set = async |policy| {
-            self.redis[0].query::<()>(&["CONFIG", "SET", "maxmemory-policy", policy]).await
+            self.redis.masters()[0]
+                .query::<()>(&["CONFIG", "SET", "maxmemory-policy", policy])
+                .await
         };
-        self.wait_until_all(ON_REDIS, "Safe", true).await;
+        self.wait_until_all(&ON_REDIS, "Safe", true).await;
         set("allkeys-lru").await;
-        let lag = self.wait_until_all(ON_REDIS, "Safe", false).await;
+        let lag = self.wait_until_all(&ON_REDIS, "Safe", false).await;
         set("noeviction").await;
         lag
     }
 
-    async fn wait_until_all(&self, resources: [&str; 3], kind: &str, is_true: bool) -> Duration {
+    async fn wait_until_all(&self, resources: &[&str], kind: &str, is_true: bool) -> Duration {
         let started = Instant::now();
         for resource in resources {
-            eventually(&format!("{kind} of {resource} to be {is_true}"), async || {
-                let object = self.node.get(resource).await;
-                ensure((condition(&object, kind)["status"] == "True") == is_true, &object["status"])
-            })
+            eventually_within(
+                3 * PATIENCE,
+                &format!("{kind} of {resource} to be {is_true}"),
+                async || {
+                    let object = self.node.get(resource).await;
+                    ensure(
+                        (condition(&object, kind)["status"] == "True") == is_true,
+                        &object["status"],
+                    )
+                },
+            )
             .await;
         }
         started.elapsed()
