@@ -73,7 +73,10 @@ async fn prepare(
     host: &Host,
 ) -> Result<(Arc<Context>, Jobs), Problem> {
     let context = Context::new(Setup::of(order)?, host)?;
-    check_redis(&context.setup).await?;
+    match check_redis(&context.setup).await {
+        Err(doubt) if doubt.reason == Reason::StoreUnverified => tracing::warn!("{doubt}"),
+        checked => checked?,
+    }
     let job = |spec: &CohortSpec| (spec.id.clone(), Job::listed(spec, order, &context.setup, host));
     let jobs = order.spec.cohorts.iter().map(job).collect();
     Ok((context, jobs))

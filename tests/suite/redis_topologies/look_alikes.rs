@@ -67,6 +67,7 @@ async fn eviction_policy_that_weir_does_not_know_is_not_taken_for_safe() {
     proxy.edit_info(|line| line.replace("noeviction", "whatever-fits"));
     let audience = Audience::new(json!({"url": proxy.url()}));
     audience.export(&members(0..10));
+    audience.once().run().await.success();
     let mut worker = audience.worker().spawn();
     worker.wait_for_output("no usable maxmemory_policy").await;
     indexes(&redis).wait_until_equal(&members(0..10)).await;
