@@ -118,9 +118,9 @@ impl Queue {
     /// Runs `sql` as it is.
     pub async fn send(&self, sql: String, limit: Duration) -> Result<Vec<PgRow>, PostgresError> {
         let rows = within(limit, async {
-            let mut connection = self.pool.take().await?;
-            let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut connection).await?;
-            self.pool.keep(connection);
+            let mut pooled = self.pool.take().await?;
+            let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut pooled.connection).await?;
+            self.pool.keep(pooled);
             Ok(rows)
         });
         rows.await.inspect_err(|_| self.pool.clear())

@@ -125,7 +125,7 @@ impl Board {
         let forgotten = committed.saturating_sub(ledger.committed_or_sent());
         if stream == ledger.stream && forgotten > 0 {
             let message = format!(
-                "Redis has gone back to before the last {forgotten} rows were committed, as after a restart from an older file. Those of them that it still has are flushed again. Set appendonly yes and appendfsync always."
+                "Redis has gone back to before the last {forgotten} rows were committed, after a restart from an older file or the promotion of a replica that was cut off. Those of them that it still has are flushed again. Against restarts, set appendonly yes and appendfsync always."
             );
             self.notice("RedisWentBack", message);
         }

@@ -3,9 +3,9 @@
 //! A batch is recorded before it is sent, and stays recorded until its outcome is known. While one is
 //! unknown nothing new is sent, so that Weir's own inserts do not push it out of the sink's window.
 
-use std::{collections::BTreeSet, ops::Range, sync::Arc};
+use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Duration};
 
-use tokio::task::JoinSet;
+use tokio::{task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -25,6 +25,8 @@ use crate::{
 const LEAD: u64 = 24;
 /// The most rejected rows in a row that are tried one by one.
 const PATIENCE: u64 = 100;
+/// How often replicas are counted while inserts are waited for.
+const REPLICA_PAUSE: Duration = Duration::from_secs(1);
 
 /// Flushes one buffer while its lease is held. After an error it is of no more use.
 pub struct Flusher {
@@ -79,8 +81,12 @@ impl Flusher {
                 self.finish(ended).await?;
             } else if self.has_room() && self.buffer.ledger().has_waiting() {
                 self.start_batch().await?;
-            } else if let Some(ended) = self.sends.join_next().await {
-                self.finish(ended).await?;
+            } else if !self.sends.is_empty() {
+                match timeout(REPLICA_PAUSE, self.sends.join_next()).await {
+                    Ok(Some(ended)) => self.finish(ended).await?,
+                    // A replica can come and be promoted while an insert waits.
+                    _ => drop(self.buffer.count_replicas().await?),
+                }
             } else {
                 self.judge_deferred().await?;
             }

@@ -1,4 +1,4 @@
-//! How many replicas a master should have, where no Sentinel and no Cluster says so.
+//! How many replicas a master should have, going by those that it has had.
 
 use serde::{Deserialize, Serialize};
 

@@ -109,6 +109,9 @@ impl Server {
                 "3D000" => NoDatabase,
                 "53300" => Unreachable("it has too many connections".into()),
                 "57P03" => Unreachable("it is starting or shutting down".into()),
+                "08P01" if !self.settings.is_empty() => Unreachable(
+                    "it refused the connection, as a pooler does whose address has options".into(),
+                ),
                 code => Unreachable(format!("it refused the connection (SQLSTATE {code})")),
             },
             sqlx::Error::Tls(cause) => tls(cause.to_string()),

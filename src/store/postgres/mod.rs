@@ -9,7 +9,7 @@ mod server;
 use std::time::Duration;
 
 pub use commit::{DURABLE, commit};
-pub use pool::{CONNECTION_LIMIT, Pool, Slot};
+pub use pool::{CONNECTION_LIMIT, Pool, Pooled, Slot};
 pub use server::Server;
 
 use crate::api::Reason;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sqlx::PgConnection;
+use sqlx::{PgConnection, Row};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{PostgresError, Server};
@@ -42,15 +42,27 @@ impl Slot {
 }
 
 /// Connections to one server, kept between uses. Its users bound their number.
+///
+/// After a failover the old primary may still take writes. So once a new connection leads to another
+/// server, none to the old one is used again.
 pub struct Pool {
     server: Server,
-    idle: Mutex<Vec<(PgConnection, Instant)>>,
+    idle: Mutex<Vec<(Pooled, Instant)>>,
+    /// When the server of the newest connection was started, which tells it from others.
+    current: Mutex<String>,
+}
+
+/// A connection from a [`Pool`].
+pub struct Pooled {
+    /// The connection itself.
+    pub connection: PgConnection,
+    server_start: String,
 }
 
 impl Pool {
     /// A pool with no connection yet.
     pub fn new(server: Server) -> Self {
-        Self { server, idle: Mutex::default() }
+        Self { server, idle: Mutex::default(), current: Mutex::default() }
     }
 
     /// Where it connects to.
@@ -59,22 +71,26 @@ impl Pool {
     }
 
     /// The connection that was used last, or a new one.
-    pub async fn take(&self) -> Result<PgConnection, PostgresError> {
+    pub async fn take(&self) -> Result<Pooled, PostgresError> {
         let kept = {
-            let mut idle = self.idle.lock();
-            idle.retain(|(_, since)| since.elapsed() < IDLE_LIMIT);
+            let (mut idle, current) = (self.idle.lock(), self.current.lock());
+            idle.retain(|(it, since)| since.elapsed() < IDLE_LIMIT && it.server_start == *current);
             idle.pop()
         };
-        match kept {
-            Some((connection, _)) => Ok(connection),
-            None => self.server.connect().await,
+        if let Some((pooled, _)) = kept {
+            return Ok(pooled);
         }
+        let mut connection = self.server.connect().await?;
+        let started = sqlx::raw_sql("select extract(epoch from pg_postmaster_start_time())::text");
+        let server_start: String = started.fetch_one(&mut connection).await?.try_get(0)?;
+        self.current.lock().clone_from(&server_start);
+        Ok(Pooled { connection, server_start })
     }
 
     /// Keeps a connection that is in no transaction. Dropping one closes it, so work that failed or
     /// was cancelled never leaves a transaction behind for the next user.
-    pub fn keep(&self, connection: PgConnection) {
-        self.idle.lock().push((connection, Instant::now()));
+    pub fn keep(&self, pooled: Pooled) {
+        self.idle.lock().push((pooled, Instant::now()));
     }
 
     /// Closes the idle connections. Whatever broke one has most likely broken them all.

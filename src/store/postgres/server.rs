@@ -134,8 +134,13 @@ impl Server {
     pub fn choose_schema(&self) -> String {
         let Some(schemas) = &self.schemas else { return String::new() };
         let first: String = schemas.split(',').map(|it| identifier(it.trim()) + ",").collect();
+        let names: Vec<_> = schemas.split(',').map(|it| literal(it.trim())).collect();
+        // Postgres passes over a schema that does not exist, and would find a table in another.
         let block = format!(
-            "begin perform set_config('search_path', rtrim({} || current_setting('search_path'), ','), true); end",
+            "begin perform from pg_namespace where nspname in ({}); \
+            if not found then raise 'the schema that the address names does not exist'; end if; \
+            perform set_config('search_path', rtrim({} || current_setting('search_path'), ','), true); end",
+            names.join(", "),
             literal(&first)
         );
         format!("do {};", literal(&block))

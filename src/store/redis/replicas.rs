@@ -8,7 +8,10 @@ use std::time::Duration;
 use redis::{InfoDict, cmd};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Address, Node, Redis, successors::failing_over};
+use super::{
+    Address, Node, Redis,
+    successors::{Successors, failing_over},
+};
 use crate::api::{Problem, Reason};
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -32,7 +35,11 @@ impl Replication {
     }
 
     fn all_have(&self, wanted: u64) -> bool {
-        self.online.iter().all(|(_, offset)| *offset >= wanted)
+        self.first_without(wanted).is_none()
+    }
+
+    fn first_without(&self, wanted: u64) -> Option<&Address> {
+        self.online.iter().find(|(_, offset)| *offset < wanted).map(|(address, _)| address)
     }
 }
 
@@ -45,7 +52,10 @@ impl Node {
             return Err(failing_over(self.address()));
         }
         let lines = (0..).map_while(|number| info.get::<String>(&format!("slave{number}")));
-        let online = lines.filter(|line| line.contains("state=online")).map(|line| {
+        // A tool that only reads the stream listens on no port, and cannot be promoted.
+        let is_replica =
+            |line: &String| line.contains("state=online") && !line.contains(",port=0,");
+        let online = lines.filter(is_replica).map(|line| {
             let field = |name| line.split(',').find_map(|it| it.strip_prefix(name)).unwrap_or("");
             let address = Address::new(field("ip="), field("port=").parse().unwrap_or(0));
             (address, field("offset=").parse().unwrap_or(0))
@@ -60,7 +70,7 @@ impl Node {
 
 impl Redis {
     /// Waits until each replica that could take over from `master` has what that had at `start`.
-    /// Where no Sentinel and no Cluster lists them, there must be `remembered` many.
+    /// There must be `remembered` many, less those that Sentinel or the Cluster has given up.
     ///
     /// The offsets in `INFO` decide. `WAIT` only makes replicas report sooner than their once a
     /// second, so it does no harm where a service blocks it.
@@ -73,9 +83,11 @@ impl Redis {
         let Some(wanted) = start.offset else { return Ok(()) };
         let (deadline, mut now) = (Instant::now() + PATIENCE, start);
         loop {
-            let lack = match now.all_have(wanted) {
-                true => self.absent_replica(master, &now, remembered).await?,
-                false => Some(format!("is more than {PATIENCE:?} behind")),
+            let lack = match now.first_without(wanted) {
+                None => self.absent_replica(master, &now, remembered).await?,
+                Some(replica) => {
+                    Some(format!("Its replica {replica} is more than {PATIENCE:?} behind"))
+                }
             };
             let Some(lack) = lack else { return Ok(()) };
             if Instant::now() > deadline {
@@ -83,7 +95,7 @@ impl Redis {
                 master.abandon();
                 self.forget_layout();
                 let message = format!(
-                    "A replica of Redis at {} {lack}, and a failover to it would repeat rows. Unless one is under way, repair or remove that replica.",
+                    "Redis at {} could lose the record of a batch in a failover. {lack}. Unless a failover is under way, repair or remove that replica.",
                     master.address()
                 );
                 return Err(Problem::new(Reason::ReplicasBehind, message));
@@ -105,9 +117,12 @@ impl Redis {
         now: &Replication,
         remembered: usize,
     ) -> Result<Option<String>, Problem> {
-        let Some(successors) = self.successors(master).await? else {
-            let lack = "has gone in the last minute, and may have been promoted";
-            return Ok((now.replicas() < remembered).then(|| lack.into()));
+        let vanished = |given_up: usize| {
+            let lack = "A replica of it has gone in the last minute, and may have been promoted";
+            (now.replicas() + given_up < remembered).then(|| lack.to_owned())
+        };
+        let Some(Successors { up: successors, given_up }) = self.successors(master).await? else {
+            return Ok(vanished(0));
         };
         let is_online = |address: &&Address| now.online.iter().any(|(it, _)| it == *address);
         // A master may know a replica by another address than Sentinel or the Cluster does. Such
@@ -118,6 +133,8 @@ impl Redis {
         let mut absent = successors.iter().filter(|address| !is_online(address));
         let are_too_few = now.replicas() < successors.len();
         let absent = absent.find(|address| are_too_few || known.contains(*address));
-        Ok(absent.map(|address| format!("is not connected to it ({address})")))
+        let absent = absent.map(|address| format!("Its replica {address} is not connected"));
+        // Sentinel also promotes replicas that it does not list, and forgets its list at a reset.
+        Ok(absent.or_else(|| vanished(given_up)))
     }
 }

@@ -38,10 +38,18 @@ impl Listed {
     }
 }
 
+/// A master's replicas, as Sentinel or the Cluster lists them.
+pub(super) struct Successors {
+    /// Those that could be promoted.
+    pub up: Vec<Address>,
+    /// How many others there are.
+    pub given_up: usize,
+}
+
 impl Redis {
-    /// The replicas of `master` that are up. None if nobody keeps a list that the user may read.
+    /// The replicas of `master`. None if nobody keeps a list that the user may read.
     /// It fails if `master` has been replaced.
-    pub(super) async fn successors(&self, master: &Node) -> Result<Option<Vec<Address>>, Problem> {
+    pub(super) async fn successors(&self, master: &Node) -> Result<Option<Successors>, Problem> {
         let listed = match self.0.settings.mode {
             RedisMode::Standalone => return Ok(None),
             RedisMode::Sentinel => self.successors_by_sentinel(master.address()).await,
@@ -53,7 +61,7 @@ impl Redis {
         }
     }
 
-    async fn successors_by_sentinel(&self, master: &Address) -> Result<Vec<Address>, Problem> {
+    async fn successors_by_sentinel(&self, master: &Address) -> Result<Successors, Problem> {
         self.layout().await?;
         let (sentinel, name) = self.0.sentinel.lock().clone().expect("the layout came from it");
         let list = async |question: &[&str]| {
@@ -79,20 +87,26 @@ impl Redis {
         if !list(&["MASTERS"]).await?.iter().any(is_ours) {
             return Err(failing_over(master));
         }
-        Ok(up.iter().filter(|it| !it.is_passed_over()).map(Listed::address).collect())
+        let listed = down.len() + up.len();
+        let up: Vec<_> = up.iter().filter(|it| !it.is_passed_over()).map(Listed::address).collect();
+        Ok(Successors { given_up: listed - up.len(), up })
     }
 }
 
 /// The flag `fail` takes a majority of masters, so a master that is cut off keeps its replicas.
-async fn successors_in_cluster(master: &Node) -> Result<Vec<Address>, Problem> {
+async fn successors_in_cluster(master: &Node) -> Result<Successors, Problem> {
     let text: String = master.query(cmd("CLUSTER").arg("NODES")).await?;
     let nodes: Vec<_> = text.lines().filter_map(ClusterNode::parse).collect();
     let myself =
         nodes.iter().find(|node| node.has("myself") && node.has("master") && node.has_slots);
     let myself = myself.ok_or_else(|| failing_over(master.address()))?;
     let replicas = nodes.iter().filter(|node| node.master == myself.id);
-    let up = replicas.filter(|node| !node.has("fail") && !node.has("noaddr"));
-    Ok(up.map(|node| node.address.clone()).collect())
+    let (down, up): (Vec<_>, Vec<_>) =
+        replicas.partition(|node| node.has("fail") || node.has("noaddr"));
+    Ok(Successors {
+        up: up.iter().map(|node| node.address.clone()).collect(),
+        given_up: down.len(),
+    })
 }
 
 /// One line of `CLUSTER NODES`.

@@ -1,6 +1,7 @@
 //! Guarantees 1, 5, 6 and 8 when Postgres fails over, or is restored.
 
 use serde_json::json;
+use weir::store::postgres::{Pool, Server};
 
 use super::rig::Rig;
 use crate::support::{Postgres, Process, eventually, tethered, tool};
@@ -70,6 +71,26 @@ async fn slot_of_a_lease_that_a_failover_lost_is_not_given_out_while_it_may_be_i
         eventually("a lease", async || standby.column(&claim).await.pop().ok_or("none".into()));
     assert_eq!(is_after.await, "t");
     worker.wait_for_output("PostgresRecovering").await;
+}
+
+#[tokio::test]
+async fn pool_that_has_reached_the_new_primary_never_goes_back_to_the_old_one() {
+    let old = Postgres::start().await;
+    let new = old.start_standby().await;
+    let url = old.url_with(&new).into_bytes();
+    let secrets = [("keys".to_owned(), [("url".to_owned(), url)].into())].into_iter().collect();
+    let endpoint = json!({"urlSecretRef": {"name": "keys", "key": "url"}});
+    let pool =
+        Pool::new(Server::resolve(&serde_json::from_value(endpoint).unwrap(), &secrets).unwrap());
+    let to_old = pool.take().await.unwrap();
+    new.promote().await;
+    let to_new = pool.take().await.unwrap();
+    pool.keep(to_new);
+    pool.keep(to_old);
+
+    let mut next = pool.take().await.unwrap();
+    let port = sqlx::query_scalar::<_, i32>("select inet_server_port()");
+    assert_eq!(port.fetch_one(&mut next.connection).await.unwrap(), i32::from(new.port()));
 }
 
 #[tokio::test]

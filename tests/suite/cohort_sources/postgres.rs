@@ -93,7 +93,7 @@ async fn a_refused_login_is_named_without_its_secrets() {
         (format!("app:not-{PLANTED}"), "postgres", "SourceAuthFailed", "password"),
         (format!("app:{PLANTED}"), PLANTED, "SourceNotFound", "database"),
         (format!("app:{PLANTED}"), "postgres?sslmode=require", "TlsFailed", "TLS"),
-        (format!("app:{PLANTED}"), "postgres?sslkey=key.pem", "InvalidSpec", "belong in tls"),
+        (format!("app:{PLANTED}"), "postgres?sslkey=key.pem", "SecretInvalid", "the Secret of tls"),
     ] {
         let url = format!("postgres://{login}@127.0.0.1:{}/{path}", postgres.port());
         rig.secret("db", json!({"uri": url}));

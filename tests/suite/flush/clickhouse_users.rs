@@ -89,6 +89,22 @@ async fn documented_grants_are_enough_for_a_table_a_view_and_two_shards() {
 }
 
 #[tokio::test]
+async fn view_that_the_user_cannot_see_is_never_taken_for_safe() {
+    let grants = documented_grants("-- Any table");
+    let narrow = Vec::from_iter(grants.iter().filter(|it| !it.contains("*.*")).cloned());
+    let users = user("wide", "default", &grants) + &user("narrow", "default", &narrow);
+    let server = ClickHouse::cluster(json!({"users": users})).await.remove(0);
+    let target = "CREATE TABLE $db.copies (n UInt64) ENGINE = MergeTree ORDER BY n";
+    let view = "CREATE MATERIALIZED VIEW $db.copier TO $db.copies AS SELECT n FROM $db.events";
+    let mut rig = Rig::on_clickhouse(server, &[&table("events"), target, view]).await;
+    for (name, advice) in [("narrow", "GRANT SHOW TABLES ON *.*"), ("wide", "GRANT SHOW ON")] {
+        log_in(&mut rig, name);
+        let said = rig.flush.command(&["check", "--connect"]).run().await.output();
+        assert!(said.contains(advice) && !said.contains(": ok"), "{name}: {said}");
+    }
+}
+
+#[tokio::test]
 async fn password_with_no_username_is_that_of_the_user_default() {
     let mut rig = Rig::clickhouse().await;
     rig.sink_spec().as_object_mut().unwrap().remove("username");

@@ -91,6 +91,30 @@ async fn cluster_failover_doubles_no_row() {
 }
 
 #[tokio::test]
+async fn replica_that_sentinel_does_not_list_is_waited_for_too() {
+    let redis = ReplicatedRedis::under_sentinels(Redis::options()).await;
+    let (rig, master) = (rig_on(redis.spec()).await, redis.master_of(LIST));
+    let replica = &redis.shards[0].replica;
+    replica.query::<()>(&["CONFIG", "SET", "replica-announced", "no"]).await;
+    let sentinel = redis::Client::open(redis.spec()["url"].as_str().unwrap()).unwrap();
+    let mut sentinel = sentinel.get_multiplexed_async_connection().await.unwrap();
+    eventually("Sentinel to hide the replica", async || {
+        let list = redis::cmd("SENTINEL").arg(&["REPLICAS", "main"]).take();
+        let listed: Vec<redis::Value> = list.query_async(&mut sentinel).await.unwrap();
+        ensure(listed.is_empty(), listed.len())
+    })
+    .await;
+    push(master, LIST, &rows(0..100)).await;
+    let mut worker = rig.flush.serve();
+    rig.sink.wait_until("select count(*) from events", "100").await;
+
+    replica.stop_replicating().await;
+    push(master, LIST, &rows(100..200)).await;
+    worker.wait_for_output("ReplicasBehind").await;
+    assert_eq!(rig.sink.numbers().await.len(), 100);
+}
+
+#[tokio::test]
 async fn replica_that_has_lost_its_link_is_waited_for_and_one_that_is_down_is_not() {
     let (sentinels, cluster) = tokio::join!(
         ReplicatedRedis::under_sentinels(Redis::options()),

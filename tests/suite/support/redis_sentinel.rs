@@ -52,7 +52,13 @@ impl RedisSentinel {
     /// Sentinel gets round to it.
     pub async fn fail_over(&mut self) {
         let replica = self.replica.as_mut().expect("a replica");
-        self.sentinel.query::<()>(&["SENTINEL", "FAILOVER", Self::MASTER_NAME]).await;
+        // Sentinel takes a moment to see that a replica which was away is back.
+        let failover = redis::cmd("SENTINEL").arg(&["FAILOVER", Self::MASTER_NAME]).take();
+        eventually("Sentinel to find a good replica", async || {
+            let asked = failover.exec_async(&mut self.sentinel.connect().await).await;
+            asked.map_err(|error| error.to_string())
+        })
+        .await;
         eventually("Sentinel to name the new master", async || {
             let master: HashMap<String, String> =
                 self.sentinel.query(&["SENTINEL", "MASTER", Self::MASTER_NAME]).await;

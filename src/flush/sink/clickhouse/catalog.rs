@@ -1,15 +1,19 @@
 //! Finding every table that an insert reaches: through views, and through Distributed tables.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    client::Client,
+    client::{ACCESS_DENIED, Client, Error},
     sql::{self, identifier, literal},
 };
-use crate::api::{Problem, Reason};
+use crate::{
+    api::{Problem, Reason},
+    worker::Safety,
+};
 
-/// It changes with a table's definition, and when a view is attached to it or detached.
-pub const DEFINITION_HASH: &str = "toUInt64(bitShiftRight(sipHash64(uuid, create_table_query, arraySort(dependencies_table)), 16))";
+/// It changes with a table's definition, and when a view is attached to it or detached. A Distributed
+/// table stores nothing, and behind a balancer each server's has another uuid, so that is left out.
+pub const DEFINITION_HASH: &str = "toUInt64(bitShiftRight(sipHash64(if(engine = 'Distributed', defaultValueOfArgumentType(uuid), uuid), create_table_query, arraySort(dependencies_table)), 16))";
 const TABLE_LIMIT: usize = 256;
 
 /// Where a table is.
@@ -101,6 +105,20 @@ impl Place {
     }
 }
 
+/// Unverified unless the user sees every table. ClickHouse leaves the views that a user may not see out
+/// of a table's list of views, and inserts reach them all the same.
+pub async fn visibility(client: &Client) -> Result<Safety, Problem> {
+    let anywhere = "EXISTS TABLE weir_asks_if_it_sees_every_database.any_table";
+    match client.query_with::<IgnoredAny>(anywhere.into(), "", &[]).await {
+        Ok(_) => Ok(Safety::Safe),
+        Err(Error::Exception { code: ACCESS_DENIED, .. }) => {
+            let message = "The user may not see every table, so there may be a view on this one that stores a batch twice. Work goes on. Run: GRANT SHOW TABLES ON *.* TO <user>";
+            Ok(Safety::Unverified(Problem::new(Reason::StoreUnverified, message)))
+        }
+        Err(error) => Err(client.explain(&error)),
+    }
+}
+
 /// The table at `root`, and then each one that it passes rows to.
 pub async fn reach(client: &Client, root: Place) -> Result<Vec<Reached>, Problem> {
     let (mut reached, mut pending) = (Vec::<Reached>::new(), vec![(root, None)]);
@@ -123,8 +141,15 @@ pub async fn reach(client: &Client, root: Place) -> Result<Vec<Reached>, Problem
             return Err(Problem::new(Reason::SinkNotFound, message));
         }
         let columns = "SELECT DISTINCT name, type, default_kind, default_expression FROM";
-        let columns =
+        let columns: Vec<Column> =
             client.query(format!("{columns} {}", place.rows_in("columns", "table"))).await?;
+        if columns.is_empty() {
+            let message = format!(
+                "The user may not see the columns of a table that inserts reach. Run: GRANT SHOW ON {} TO <user>",
+                place.quoted()
+            );
+            return Err(Problem::new(Reason::SinkAuthFailed, message));
+        }
         for next in copies.iter().flat_map(|copy| copy.feeds(&place)) {
             let next = (next, Some(reached.len()));
             if !pending.contains(&next) {

@@ -126,7 +126,7 @@ impl Client {
         if has_views && in_view {
             let view = message.rsplit("while pushing to view").next().unwrap_or_default();
             let message = format!(
-                "The table has a batch that view{} failed on. Correct or drop the view: the batch is sent again under its token. It said: {}",
+                "The table has a batch that view{} failed on. Correct the view or its grants, or drop it: the batch is sent again under its token. It said: {}",
                 view.split(['(', ':']).next().unwrap_or_default().trim_end_matches(['.', ' ']),
                 abridge(message)
             );

@@ -91,6 +91,8 @@ struct Layout {
     ranges: Ranges,
     pins: Pins,
     route: Route,
+    /// Whether there can be no table beyond these.
+    visibility: Safety,
     found: Instant,
 }
 
@@ -121,7 +123,16 @@ impl ClickHouse {
         let (terms, ranges) = (audit(&tables)?, Ranges::of(&tables[0].columns));
         let route = Route::find(&self.client, &tables, &terms).await?;
         let pins = Pins::check(&self.client, &self.settings.insert, &tables).await?;
-        let layout = Arc::new(Layout { tables, terms, ranges, pins, route, found: Instant::now() });
+        let visibility = catalog::visibility(&self.client).await?;
+        let layout = Arc::new(Layout {
+            tables,
+            terms,
+            ranges,
+            pins,
+            route,
+            visibility,
+            found: Instant::now(),
+        });
         *self.layout.lock() = Some(layout.clone());
         self.gauge(layout).await?.ok_or_else(|| {
             Problem::new(Reason::SinkFailed, format!("{self} changed while it was being checked."))
@@ -160,7 +171,8 @@ impl fmt::Display for ClickHouse {
 
 impl Table {
     pub fn safety(&self) -> Safety {
-        self.layout.route.safety().and(self.layout.pins.safety.clone())
+        let Layout { route, pins, visibility, .. } = &*self.layout;
+        route.safety().and(pins.safety.clone()).and(visibility.clone())
     }
 
     pub fn why_it_may_not_know(&self, first: &Attempt) -> Option<&'static str> {

@@ -88,11 +88,12 @@ impl Postgres {
 
     pub async fn inspect(self: &Arc<Self>) -> Result<Table, Problem> {
         let described = within(QUERY_TIMEOUT, async {
-            let mut connection = self.pool.take().await?;
+            let mut pooled = self.pool.take().await?;
             let query =
                 self.settings.server.choose_schema() + &describe::query(&self.settings.table);
-            let rows = sqlx::raw_sql(AssertSqlSafe(query)).fetch_all(&mut connection).await?;
-            self.pool.keep(connection);
+            let rows =
+                sqlx::raw_sql(AssertSqlSafe(query)).fetch_all(&mut pooled.connection).await?;
+            self.pool.keep(pooled);
             Ok(rows.first().map(|row| row.try_get::<String, _>(0)).transpose()?)
         });
         let json = described.await.map_err(|error| self.explain(error))?;
@@ -146,21 +147,22 @@ impl Table {
         }
         let (server, backend) = (&self.sink.settings.server, OnceLock::new());
         let transaction = within(INSERT_TIMEOUT, async {
-            let mut connection = self.sink.pool.take().await?;
-            let _ = backend.set(self.begin(&mut connection, lease).await?);
-            let is_new = self.mark(&mut connection, &batch).await?;
+            let mut pooled = self.sink.pool.take().await?;
+            let _ = backend.set(self.begin(&mut pooled.connection, lease).await?);
+            let is_new = self.mark(&mut pooled.connection, &batch).await?;
             let verdict = match objection {
                 _ if !is_new => Ok(()),
                 Some(objection) => Err(objection),
-                None => store(&mut connection, statement).await?,
+                None => store(&mut pooled.connection, statement).await?,
             };
             let verdict = match verdict.and_then(|()| lease.check().map_err(Failure::Refused)) {
-                Ok(()) => blame_rows(commit(&mut connection).await)?,
-                refused => {
-                    sqlx::raw_sql("rollback").execute(&mut connection).await.map(|_| refused)?
-                }
+                Ok(()) => blame_rows(commit(&mut pooled.connection).await)?,
+                refused => sqlx::raw_sql("rollback")
+                    .execute(&mut pooled.connection)
+                    .await
+                    .map(|_| refused)?,
             };
-            self.sink.pool.keep(connection);
+            self.sink.pool.keep(pooled);
             Ok(verdict)
         });
         let is_running = || async {
