@@ -66,6 +66,8 @@ spec:
                       rule: string(self).matches('^[0-9]{1,13}([.][0-9]{1,3})?([KMGT]i|[kMGT])?$')
                     - message: write 1Ki or more
                       rule: "!string(self).matches('^[0-9]{1,13}([.][0-9]{1,3})?([KMGT]i|[kMGT])?$') || quantity(string(self)).compareTo(quantity('1Ki')) >= 0"
+                    - message: write 512Mi or less
+                      rule: "!string(self).matches('^[0-9]{1,13}([.][0-9]{1,3})?([KMGT]i|[kMGT])?$') || quantity(string(self)).compareTo(quantity('512Mi')) <= 0"
                   maxDelay:
                     default: 1s
                     description: The longest that a row waits for others to fill its batch.
@@ -694,6 +696,11 @@ spec:
             default: {}
             description: The state of the resource and of its buffer.
             properties:
+              awaitingApproval:
+                description: "What `weir approve` takes now: digests of held versions, or `resend:BATCH` and `drop:BATCH`."
+                items:
+                  type: string
+                type: array
               backlog:
                 description: The rows in Redis that the sink has not confirmed.
                 format: int64
@@ -817,6 +824,11 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              statements:
+                description: SQL that puts right what Ready names, each statement whole.
+                items:
+                  type: string
+                type: array
               workers:
                 description: The running workers.
                 items:

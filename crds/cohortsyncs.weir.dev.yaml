@@ -882,6 +882,11 @@ spec:
             default: {}
             description: The state of the resource and of each cohort.
             properties:
+              awaitingApproval:
+                description: "What `weir approve` takes now: digests of held versions, or `resend:BATCH` and `drop:BATCH`."
+                items:
+                  type: string
+                type: array
               cohorts:
                 description: Each cohort, the unhealthy ones first.
                 items:
@@ -1035,6 +1040,11 @@ spec:
                   resource.
                 format: int64
                 type: integer
+              statements:
+                description: SQL that puts right what Ready names, each statement whole.
+                items:
+                  type: string
+                type: array
               workers:
                 description: The running workers.
                 items:

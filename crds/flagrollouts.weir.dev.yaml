@@ -242,6 +242,11 @@ spec:
             default: {}
             description: The state of the resource and of its flags.
             properties:
+              awaitingApproval:
+                description: "What `weir approve` takes now: digests of held versions, or `resend:BATCH` and `drop:BATCH`."
+                items:
+                  type: string
+                type: array
               conditions:
                 description: Ready and Safe, and Reconciling or Stalled while true.
                 items:
@@ -421,6 +426,11 @@ spec:
                   resource.
                 format: int64
                 type: integer
+              statements:
+                description: SQL that puts right what Ready names, each statement whole.
+                items:
+                  type: string
+                type: array
               targets:
                 description: Each target that has been seen, as it last was.
                 items:

@@ -478,6 +478,11 @@ spec:
             default: {}
             description: The state of the resource and of its queues.
             properties:
+              awaitingApproval:
+                description: "What `weir approve` takes now: digests of held versions, or `resend:BATCH` and `drop:BATCH`."
+                items:
+                  type: string
+                type: array
               conditions:
                 description: Ready and Safe, and Reconciling or Stalled while true.
                 items:
@@ -596,6 +601,11 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              statements:
+                description: SQL that puts right what Ready names, each statement whole.
+                items:
+                  type: string
+                type: array
               workers:
                 description: The running workers.
                 items:

@@ -1,27 +1,18 @@
 //! Weir runs data pipelines under safety policies. `docs/architecture.md` describes the parts.
 
-pub mod api;
-pub mod budget;
-pub mod cli;
-pub mod cohort;
-pub mod controller;
-pub mod flush;
-pub mod handoff;
-pub mod host;
-pub mod manifest;
-pub mod rollout;
-pub mod store;
-pub mod worker;
+// Checking that the deepest async calls are `Send` passes the default.
+#![recursion_limit = "256"]
 
-/// Every kind that has workers. The operator and the hosts go by this list.
-pub static KINDS: &[&dyn worker::Kind] = &[
-    &worker::KindOf::<cohort::CohortEngine>::KIND,
-    &worker::KindOf::<flush::FlushEngine>::KIND,
-    &worker::KindOf::<budget::BudgetEngine>::KIND,
-    &worker::KindOf::<handoff::HandoffEngine>::KIND,
-];
+pub mod api;
+pub mod cli;
+pub mod engine;
+pub mod host;
+pub mod kinds;
+pub mod manifest;
+pub mod operator;
+pub mod store;
 
 /// Every kind that users write.
-pub fn all_kinds() -> Vec<&'static dyn worker::Kind> {
-    [KINDS, &[&rollout::RolloutKind]].concat()
+pub fn all_kinds() -> Vec<&'static dyn engine::Kind> {
+    [kinds::KINDS, &[&operator::rollout::RolloutKind]].concat()
 }

@@ -90,7 +90,7 @@ async fn start(table: &mut Table, node: &Node, manifest: Value) {
     let (kind, name) =
         (manifest["kind"].as_str().unwrap(), manifest["metadata"]["name"].as_str().unwrap());
     let resource =
-        weir::KINDS.iter().map(|it| it.api_resource()).find(|it| it.kind == kind).unwrap();
+        weir::kinds::KINDS.iter().map(|it| it.api_resource()).find(|it| it.kind == kind).unwrap();
     let resources = Api::namespaced_with(node.client().await, "bench", &resource);
     let time = timed(async {
         tokio::join!(

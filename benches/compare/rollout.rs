@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use serde_json::{from_value, json};
-use weir::rollout::{
+use weir::operator::rollout::{
     Build, PodView, Reading, TargetView, Version, Workload,
     plan::{Facts, plan},
 };

@@ -1,4 +1,4 @@
-"""Throwaway ClickHouse servers on loopback. They have no replication and no asynchronous inserts."""
+"""Throwaway ClickHouse servers on loopback, with no replication and no asynchronous inserts."""
 
 import secrets
 from dataclasses import dataclass

@@ -125,7 +125,7 @@ pub struct BatchOptions {
     #[schemars(range(min = 1, max = 1_000_000))]
     pub max_rows: i32,
     /// The most bytes in one insert, up to 512Mi. A larger row goes alone.
-    #[schemars(transform = Size::at_least(Size(1024)))]
+    #[schemars(transform = Size::at_least(Size(1024)), transform = Size::at_most(LARGEST_BATCH))]
     pub max_bytes: Size,
     /// The longest that a row waits for others to fill its batch.
     #[schemars(transform = Duration::at_least("10ms"))]
@@ -134,6 +134,9 @@ pub struct BatchOptions {
     #[schemars(range(min = 1, max = 16))]
     pub in_flight: i32,
 }
+
+/// Postgres takes 1 GB in one value at most.
+pub const LARGEST_BATCH: Size = Size::mebibytes(512);
 
 impl Default for BatchOptions {
     fn default() -> Self {

@@ -6,12 +6,15 @@ mod crd;
 mod duration;
 mod endpoint;
 pub mod flag_rollout;
+mod problem;
 pub mod queue_handoff;
 mod reason;
 mod rules;
+mod safety;
 pub mod sink_budget;
 mod size;
 mod status;
+mod watch;
 mod worker_report;
 mod workers;
 
@@ -23,10 +26,13 @@ pub use endpoint::{
     Endpoint, RedisEndpoint, RedisMode, SecretKeyRef, SecretRef, SentinelOptions, Tls,
 };
 use kube::{CustomResourceExt, Resource};
-pub use reason::{Problem, Reason, Severity};
+pub use problem::Problem;
+pub use reason::{Reason, Severity};
+pub use safety::Safety;
 use serde::de::DeserializeOwned;
 pub use size::Size;
 pub use status::{Answer, Condition, ConditionType, Notice, Role, Status, Truth, WorkerStatus};
+pub use watch::WatchPauses;
 pub use worker_report::{WorkerReport, WorkerReportSpec};
 pub use workers::{Common, ScratchSpace, Workers};
 
@@ -59,8 +65,17 @@ pub trait Spec: DeserializeOwned + Send + Sync + 'static {
     /// The name of every Secret that the spec refers to.
     fn secret_names(&self) -> BTreeSet<String>;
 
-    /// The port on which workers take clients, if they do.
-    fn service_port(&self) -> Option<u16> {
+    /// Where workers take clients, if they do.
+    fn service(&self) -> Option<Service> {
         None
     }
+}
+
+/// The Service in front of workers that take clients.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Service {
+    /// It is named `NAME-SUFFIX`.
+    pub suffix: &'static str,
+    /// The port on which the workers listen.
+    pub port: u16,
 }

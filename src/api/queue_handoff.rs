@@ -8,7 +8,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Common, Duration, RedisEndpoint, SecretKeyRef, Spec, Status, Tls, rules::rule};
+use super::{
+    Common, Duration, RedisEndpoint, SecretKeyRef, Service, Spec, Status, Tls, rules::rule,
+};
 
 /// The queues, and how consumers reach and acknowledge them.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -122,7 +124,7 @@ impl Spec for QueueHandoffSpec {
             .collect()
     }
 
-    fn service_port(&self) -> Option<u16> {
-        Some(self.listen.port as u16)
+    fn service(&self) -> Option<Service> {
+        Some(Service { suffix: "handoff", port: self.listen.port as u16 })
     }
 }

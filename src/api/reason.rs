@@ -75,6 +75,10 @@ reasons! {
         WaitingForLease,
         /// The lease ran out or was taken while work was under way.
         LeaseLost,
+        /// Redis no longer holds what a step was based on, as after a failover. The step is tried again.
+        StoreChanged,
+        /// The work was stopped before it was done.
+        Stopped,
         /// Work is due, and none has been done for a minute.
         NoProgress,
         /// A request to the Kubernetes API failed.
@@ -195,32 +199,5 @@ reasons! {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
-    }
-}
-
-/// Why something is not Ready or not Safe. The message names the object, the cause and the fix.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{reason}: {message}")]
-pub struct Problem {
-    /// The stable name of the cause.
-    pub reason: Reason,
-    /// The cause and the fix, for a person. It never holds a secret.
-    pub message: String,
-}
-
-/// Messages quote servers, whose errors have no bound of their own.
-const MESSAGE_LIMIT: usize = 1024;
-
-impl Problem {
-    /// A problem with this reason and message.
-    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        let mut message = message.into();
-        message.truncate(message.floor_char_boundary(MESSAGE_LIMIT));
-        Self { reason, message }
-    }
-
-    /// Puts the name of the object in front of the message.
-    pub fn about(self, object: impl fmt::Display) -> Self {
-        Self::new(self.reason, format!("{object}: {}", self.message))
     }
 }

@@ -34,9 +34,19 @@ impl Size {
     }
 
     pub(super) fn at_least(least: Size) -> Rule {
+        least.bound(">=", "or more")
+    }
+
+    pub(super) fn at_most(most: Size) -> Rule {
+        most.bound("<=", "or less")
+    }
+
+    fn bound(self, comparison: &str, words: &str) -> Rule {
         rule(
-            &format!("!{FORM} || quantity(string(self)).compareTo(quantity('{least}')) >= 0"),
-            &format!("write {least} or more"),
+            &format!(
+                "!{FORM} || quantity(string(self)).compareTo(quantity('{self}')) {comparison} 0"
+            ),
+            &format!("write {self} {words}"),
         )
     }
 }

@@ -18,6 +18,12 @@ pub struct Status {
     /// The running workers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub workers: Vec<WorkerStatus>,
+    /// What `weir approve` takes now: digests of held versions, or `resend:BATCH` and `drop:BATCH`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaiting_approval: Vec<String>,
+    /// SQL that puts right what Ready names, each statement whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub statements: Vec<String>,
     /// The last value of the annotation `weir.dev/sync` that has been acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_sync: Option<String>,

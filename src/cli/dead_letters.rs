@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use tokio_util::sync::CancellationToken;
 
 use super::target::Target;
-use crate::worker::{Command, DeadLetterAction, DeadLetters};
+use crate::engine::{Command, DeadLetterAction, DeadLetters};
 
 #[derive(Subcommand)]
 pub(super) enum Options {

@@ -21,8 +21,8 @@ use requests::Request;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    engine::Finding,
     manifest::{self, Manifest},
-    worker::Finding,
 };
 
 /// How long threads that are stuck in a system call may delay the exit.
@@ -106,7 +106,7 @@ fn start(Cli { command, cluster, log_format }: Cli) -> anyhow::Result<ExitCode> 
         Command::Verify(options) => verify::run(options, &cluster, shutdown).await,
         Command::DeadLetters(options) => dead_letters::run(options, &cluster, shutdown).await,
         Command::HandBack(target) => {
-            target.run(crate::worker::Command::HandBack {}, &cluster, shutdown).await
+            target.run(crate::engine::Command::HandBack {}, &cluster, shutdown).await
         }
         Command::Crds(options) => crds::run(options),
         Command::Suspend(named) => named.ask(Request::Suspend, &cluster, &shutdown).await,
@@ -157,7 +157,7 @@ fn say(line: impl std::fmt::Display) -> anyhow::Result<()> {
 fn print_finding(manifest: &Manifest, finding: &Finding) -> anyhow::Result<()> {
     match finding {
         Ok(line) => say(format_args!("{manifest}: {line}"))?,
-        Err(problem) => eprintln!("{}: {manifest}: {}", problem.reason, problem.message),
+        Err(problem) => eprintln!("{}: {manifest}: {}", problem.reason, problem.in_full()),
     }
     Ok(())
 }

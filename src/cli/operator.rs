@@ -10,9 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::logs;
 use crate::{
-    KINDS,
-    controller::{self, Election, Mode, PodSettings},
     host::Health,
+    kinds::KINDS,
+    operator::{self, Election, Mode, PodSettings},
 };
 
 #[derive(Args)]
@@ -71,14 +71,7 @@ pub(super) async fn run(
     scopes.resize(scopes.len().max(1), None);
     let control = |client: &Client, stop: &CancellationToken| {
         let run = |scope| {
-            controller::run(
-                client.clone(),
-                scope,
-                KINDS,
-                mode.clone(),
-                health.clone(),
-                stop.clone(),
-            )
+            operator::run(client.clone(), scope, KINDS, mode.clone(), health.clone(), stop.clone())
         };
         join_all(scopes.iter().cloned().map(run).collect::<Vec<_>>())
     };
@@ -89,7 +82,7 @@ pub(super) async fn run(
 
     let (mut election, client) = Election::new(config, &lease)?;
     // A standby must count as ready, or no rolling update could end.
-    health.set_ready();
+    health.set_ready(true);
     while shutdown.run_until_cancelled(election.win()).await.is_some() {
         tracing::info!("this replica leads");
         let term = shutdown.child_token();

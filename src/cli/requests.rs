@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Cluster, api_failure, say, target::parse};
-use crate::api::{ConditionType, Reason, Status, Truth, annotation};
+use crate::api::{ConditionType, Reason, Status, Truth, WatchPauses, annotation};
 
 #[derive(Args)]
 pub(super) struct Named {
@@ -89,12 +89,8 @@ impl Request {
 }
 
 fn is_held(object: &DynamicObject, what: &str) -> bool {
-    let status = &object.data["status"];
-    let mut cohorts = status["cohorts"].as_array().into_iter().flatten();
-    let words = status["conditions"].to_string();
-    let marker = format!("{}=", annotation::APPROVE);
-    let mut asked = words.split(&marker).skip(1).map(|rest| rest.split(['.', '"', ' ']).next());
-    cohorts.any(|cohort| cohort["heldDigest"] == what) || asked.any(|it| it == Some(what))
+    let status = Status::deserialize(&object.data["status"]).unwrap_or_default();
+    status.awaiting_approval.iter().any(|it| it == what)
 }
 
 impl Named {
@@ -115,7 +111,8 @@ impl Named {
             let patch = Patch::Merge(request.patch(&api.get(name).await.map_err(api_failure)?)?);
             let asked: DynamicObject =
                 api.patch(name, &PatchParams::default(), &patch).await.map_err(api_failure)?;
-            let mut versions = pin!(watch_object(api.clone(), name).default_backoff());
+            let mut versions =
+                pin!(watch_object(api.clone(), name).backoff(WatchPauses::default()));
             while let Some(Some(object)) = versions.try_next().await? {
                 let status = Status::deserialize(&object.data["status"]).unwrap_or_default();
                 if Some(status.observed_generation) >= asked.metadata.generation {

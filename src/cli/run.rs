@@ -38,7 +38,7 @@ pub(super) async fn run(
 ) -> anyhow::Result<ExitCode> {
     let manifests = options.files.load(&shutdown).await?;
     let host = LocalHost { state_dir: options.state_dir, bind: options.bind, progress };
-    Health::serve(options.listen).await?.set_ready();
+    Health::serve(options.listen).await?.set_ready(true);
     if options.once {
         return once(&host, &manifests, &shutdown).await;
     }

@@ -23,7 +23,7 @@ use crate::{
         ConditionType, Status, Truth,
         flag_rollout::{FlagRolloutDetail, FlagRolloutSpec},
     },
-    worker::{Command, Subject},
+    engine::{Command, Subject},
 };
 
 const WATCH_PAUSE: Duration = Duration::from_secs(1);
@@ -158,6 +158,8 @@ fn describe(object: &DynamicObject) -> String {
                 it.message.clone(),
             ]
         });
+    let approvals =
+        status.awaiting_approval.iter().map(|it| vec!["awaitingApproval".into(), it.clone()]);
     let workers = status.workers.iter().map(|it| vec![format!("{:?}", it.role), it.pod.clone()]);
     let fields = object.data["status"].as_object().into_iter().flatten();
     let figures =
@@ -171,6 +173,8 @@ fn describe(object: &DynamicObject) -> String {
     let parts = [
         title(object),
         table(conditions.collect()),
+        status.statements.join("\n"),
+        table(approvals.collect()),
         table(figures.collect()),
         table(workers.collect()),
         flags(object),

@@ -16,9 +16,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Cluster, Files, api_failure, exit_code, print_finding, say};
 use crate::{
-    api::{Answer, ConditionType, Reason, Role, Status, annotation},
+    api::{Answer, ConditionType, Reason, Role, Status, WatchPauses, annotation},
+    engine::{Command, Request, envelope::Recipient},
     host::LocalHost,
-    worker::{Command, Request, envelope::Recipient},
 };
 
 #[derive(Args)]
@@ -52,7 +52,7 @@ impl Target {
         let named = self.resource.as_deref().map(parse).transpose()?;
         match named {
             Some((kind, name)) if self.paths.is_empty() => {
-                let has_workers = crate::KINDS.iter().any(|it| it.api_resource() == kind);
+                let has_workers = crate::kinds::KINDS.iter().any(|it| it.api_resource() == kind);
                 anyhow::ensure!(has_workers, Command::UNSUPPORTED);
                 let client = cluster.connect().await?;
                 let namespace = self.namespace.as_deref().unwrap_or(client.default_namespace());
@@ -185,7 +185,7 @@ fn is_asked(object: &DynamicObject, id: &str) -> bool {
 }
 
 async fn wait_for_answer(api: &Api<DynamicObject>, name: &str, id: &str) -> anyhow::Result<Answer> {
-    let mut versions = pin!(watch_object(api.clone(), name).default_backoff());
+    let mut versions = pin!(watch_object(api.clone(), name).backoff(WatchPauses::default()));
     while let Some(Some(object)) = versions.try_next().await? {
         let status = Status::deserialize(&object.data["status"]).unwrap_or_default();
         if let Some(answer) = status.last_answer.clone().filter(|answer| answer.id == id) {

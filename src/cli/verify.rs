@@ -6,7 +6,7 @@ use clap::Args;
 use tokio_util::sync::CancellationToken;
 
 use super::target::Target;
-use crate::worker::Command;
+use crate::engine::Command;
 
 #[derive(Args)]
 pub(super) struct Options {

@@ -7,9 +7,9 @@ use clap::Args;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    KINDS,
+    engine::ResourceId,
     host::{Health, PodHost},
-    worker::ResourceId,
+    kinds::KINDS,
 };
 
 #[derive(Args)]

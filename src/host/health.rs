@@ -16,7 +16,7 @@ use axum::{
     routing::get,
 };
 
-use crate::worker::{bind, metrics::exposition};
+use crate::engine::{bind, metrics::exposition};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -41,9 +41,9 @@ impl Health {
         Ok(health)
     }
 
-    /// Makes `/readyz` succeed from now on.
-    pub fn set_ready(&self) {
-        self.0.store(true, Ordering::Relaxed);
+    /// Makes `/readyz` succeed or fail from now on.
+    pub fn set_ready(&self, is_ready: bool) {
+        self.0.store(is_ready, Ordering::Relaxed);
     }
 }
 
@@ -51,6 +51,6 @@ async fn readiness(State(health): State<Health>) -> (StatusCode, &'static str) {
     if health.0.load(Ordering::Relaxed) {
         (StatusCode::OK, "ok\n")
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "starting\n")
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
     }
 }

@@ -21,12 +21,12 @@ use tokio_util::{
 use tracing::Instrument;
 
 use super::{
-    engine::{self, Feed},
+    runner::{self, Runner},
     scratch::Scratch,
 };
 use crate::{
-    api::{Problem, Reason},
-    worker::{Host, Input, Kind, Report, Resource, paced},
+    api::{Problem, Reason, WatchPauses},
+    engine::{Host, Input, Kind, Report, Resource, paced},
 };
 
 /// What the operator can see of an in-process worker.
@@ -54,7 +54,7 @@ impl InProcessWorker {
         tasks: &TaskTracker,
         on_change: impl Fn() + Send + Sync + 'static,
     ) -> Self {
-        let span = engine::span(kind, &resource.id);
+        let span = runner::span(kind, &resource.id);
         let secrets = Api::namespaced(client, &resource.id.namespace);
         let (resources, resources_seen) = watch::channel(resource);
         let (view, stop) = (Arc::<Mutex<WorkerView>>::default(), CancellationToken::new());
@@ -90,8 +90,8 @@ impl Task {
             Err(problem) => return self.show(|view| view.obstacle = Some(problem)),
         };
         let host = Host { scratch: scratch.path(), files: None, bind: None, progress: None };
-        let feed = Feed::default();
-        let reports = watch::Sender::new(Report::starting(resources.borrow().generation));
+        let runner = Runner::default();
+        let reports = watch::Sender::new(Report::starting().at(resources.borrow().generation));
         let publish = async {
             let mut reports = pin!(paced(reports.subscribe()));
             while let Some(report) = reports.next().await {
@@ -99,15 +99,15 @@ impl Task {
             }
         };
         tokio::select! {
-            () = feed.serve(self.kind, host, &reports, &stop) => {}
-            () = self.follow(resources, &feed) => {}
+            () = runner.serve(self.kind, host, &reports, &stop) => {}
+            () = self.follow(resources, &runner) => {}
             () = publish => {}
         }
     }
 
     /// Offers each version of the resource once all of its Secrets have been looked up, so that
     /// one that is merely unread is never reported missing. It never returns.
-    async fn follow(&self, mut resources: watch::Receiver<Resource>, feed: &Feed) {
+    async fn follow(&self, mut resources: watch::Receiver<Resource>, runner: &Runner) {
         loop {
             let mut resource = resources.borrow_and_update().clone();
             let names = self.secret_names(&resource);
@@ -116,7 +116,7 @@ impl Task {
             while self.secret_names(&resource) == names {
                 if known.len() == names.len() {
                     let secrets = known.clone().into_iter().collect();
-                    feed.offer(Input { resource: resource.clone(), secrets });
+                    runner.offer(Input { resource: resource.clone(), secrets });
                     self.show(|view| view.obstacle = None);
                 }
                 tokio::select! {
@@ -141,7 +141,8 @@ impl Task {
         names: &BTreeSet<String>,
     ) -> stream::Fuse<impl Stream<Item = (String, watcher::Result<Option<Secret>>)> + use<>> {
         let watches = names.iter().cloned().map(|name| {
-            let updates = watcher::watch_object(self.secrets.clone(), &name).default_backoff();
+            let updates =
+                watcher::watch_object(self.secrets.clone(), &name).backoff(WatchPauses::default());
             updates.map(move |update| (name.clone(), update)).boxed()
         });
         stream::select_all(watches).chain(stream::pending()).fuse()

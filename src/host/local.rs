@@ -8,13 +8,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
 use super::{
-    engine::{self, Feed},
+    runner::{self, Runner},
     scratch::Scratch,
 };
 use crate::{
     api::Problem,
+    engine::{Command, Finding, Host, Report},
     manifest::Manifest,
-    worker::{Command, Finding, Host, Report},
 };
 
 /// Runs engines with no Kubernetes.
@@ -36,10 +36,10 @@ impl LocalHost {
         shutdown: CancellationToken,
     ) -> Result<(), Problem> {
         let (_claim, host) = self.lend(manifest)?;
-        let feed = Feed::default();
-        feed.offer(manifest.input.clone());
-        let reports = watch::Sender::new(Report::starting(manifest.input.resource.generation));
-        feed.serve(manifest.kind, host, &reports, &shutdown).instrument(span(manifest)).await;
+        let runner = Runner::default();
+        runner.offer(manifest.input.clone());
+        let reports = watch::Sender::new(Report::starting().at(manifest.input.resource.generation));
+        runner.serve(manifest.kind, host, &reports, &shutdown).instrument(span(manifest)).await;
         Ok(())
     }
 
@@ -99,5 +99,5 @@ impl LocalHost {
 }
 
 fn span(manifest: &Manifest) -> Span {
-    engine::span(manifest.kind, &manifest.input.resource.id)
+    runner::span(manifest.kind, &manifest.input.resource.id)
 }

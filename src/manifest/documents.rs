@@ -11,7 +11,12 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::Value;
 
 use super::Fault;
-use crate::worker::ResourceId;
+use crate::engine::ResourceId;
+
+/// The most YAML documents in one file.
+const DOCUMENT_LIMIT: usize = 20_000;
+/// The most keys and values in one file. It leaves room for that many full-size manifests.
+const NODE_LIMIT: usize = 5_000_000;
 
 /// One object, as it was written.
 pub(super) struct Document {
@@ -114,14 +119,28 @@ fn parse(text: &str) -> Result<Vec<Value>, String> {
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         // A snippet could show a Secret.
         with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_documents: DOCUMENT_LIMIT,
+            max_nodes: NODE_LIMIT,
+            max_events: 3 * NODE_LIMIT,
+            // One anchor may serve every cohort of a resource. The limit on nodes bounds what it grows to.
+            enforce_alias_anchor_ratio: false,
+            max_merge_keys: NODE_LIMIT,
+        },
     };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| describe(&error))
 }
 
 /// Most of the parser's errors quote the text at fault, so only those that cannot are passed on.
 fn describe(error: &serde_saphyr::Error) -> String {
-    use serde_saphyr::Error;
+    use serde_saphyr::{Error, budget::BudgetBreach};
     let cause = match error {
+        Error::Budget { breach: BudgetBreach::Documents { .. }, .. } => {
+            return format!("it has more than {DOCUMENT_LIMIT} documents: split it");
+        }
+        Error::Budget { breach: BudgetBreach::Nodes { .. }, .. } => {
+            return format!("it has more than {NODE_LIMIT} keys and values: split it");
+        }
         // A character that it did not expect follows in backticks.
         Error::ExternalMessage { msg, .. } => msg.split('`').next().unwrap_or_default(),
         Error::NonFiniteFloat { .. } => "this reads as a number out of range: put it in quotes",

@@ -19,8 +19,8 @@ use self::{
     schema::{Flaw, Schema},
 };
 use crate::{
-    host::resource_of,
-    worker::{Input, Kind, Resource, ResourceId, Secrets},
+    engine::{Input, Kind, Resource, ResourceId},
+    store::Secrets,
 };
 
 /// A valid Weir resource, with those of its Secrets that were in the files.
@@ -160,7 +160,7 @@ fn decode(
 
     let object: DynamicObject = serde_json::from_value(object)
         .map_err(|_| vec![Flaw::new("metadata", "a field has the wrong type")])?;
-    let resource = Resource { id: document.id(), ..resource_of(&object) };
+    let resource = Resource { id: document.id(), ..Resource::of(&object) };
     kind.declared(&resource).map_err(|problem| vec![Flaw::new("", problem.message)])?;
     Ok(resource)
 }

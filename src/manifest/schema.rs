@@ -100,6 +100,9 @@ impl Walk<'_> {
             Value::Number(number) => {
                 let number = number.as_f64().unwrap_or_default();
                 self.bounds(schema, ["minimum", "maximum"], number, "", path);
+                if schema["format"] == "int32" && number != f64::from(number as i32) {
+                    self.flaw(path, format!("write a number from {} to {}", i32::MIN, i32::MAX));
+                }
             }
             Value::Bool(_) | Value::Null => {}
         }
@@ -116,6 +119,13 @@ impl Walk<'_> {
                 fields.entry(name).or_insert_with(|| default.clone());
             }
         }
+        self.bounds(
+            schema,
+            ["minProperties", "maxProperties"],
+            fields.len() as f64,
+            " entries",
+            path,
+        );
         for name in strings(&schema["required"]).filter(|name| !fields.contains_key(*name)) {
             self.flaw(&format!("{path}.{name}"), "this is required");
         }
@@ -143,6 +153,7 @@ impl Walk<'_> {
     fn array(&mut self, schema: &Value, items: &mut [Value], path: &str) {
         self.bounds(schema, ["minItems", "maxItems"], items.len() as f64, " items", path);
         let keys: Vec<_> = strings(&schema["x-kubernetes-list-map-keys"]).collect();
+        let is_set = schema["x-kubernetes-list-type"] == "set";
         let mut seen = HashSet::new();
         for (index, item) in items.iter_mut().enumerate() {
             let path = format!("{path}[{index}]");
@@ -150,6 +161,9 @@ impl Walk<'_> {
             let identity: Option<Vec<_>> = keys.iter().map(|key| item.get(key).cloned()).collect();
             if !keys.is_empty() && identity.is_some_and(|identity| !seen.insert(identity)) {
                 self.flaw(&path, format!("an earlier item has the same {}", keys.join(" and ")));
+            }
+            if is_set && !seen.insert(vec![item.clone()]) {
+                self.flaw(&path, "an earlier item is the same: remove one");
             }
         }
     }

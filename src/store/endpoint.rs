@@ -7,7 +7,7 @@ use url::Url;
 
 use crate::{
     api::{self, Problem, Reason},
-    worker::{Secret, Secrets},
+    store::{Secret, Secrets},
 };
 
 /// A server's address and credentials. It prints as the host and port alone.

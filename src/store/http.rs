@@ -17,7 +17,7 @@ use reqwest::{
 use url::Url;
 
 use super::{Endpoint, TlsFiles};
-use crate::worker::Secret;
+use crate::store::Secret;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REDIRECT_LIMIT: usize = 10;

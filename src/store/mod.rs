@@ -1,6 +1,5 @@
 //! What every engine needs of its stores: connections, a fenced lease, and retries.
 
-pub mod dead_letters;
 mod endpoint;
 pub mod http;
 pub mod lease;
@@ -8,7 +7,9 @@ mod parameters;
 pub mod postgres;
 pub mod redis;
 mod retry;
+mod secrets;
 pub mod silence;
 
 pub use endpoint::{Endpoint, TlsFiles};
 pub use retry::Backoff;
+pub use secrets::{Secret, Secrets};

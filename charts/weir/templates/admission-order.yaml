@@ -43,8 +43,8 @@ spec:
     - name: containers
       expression: >-
         variables.templates.map(t, t.spec.containers.filter(c, c.name == variables.target.?container.orValue(t.spec.containers[0].name)))
-    # For each flag: its name, its new reading, and unless this is a first install its old one.
-    - name: changes
+    # For each flag: its name, and its reading in each template, the new one first.
+    - name: readings
       expression: |-
         params.spec.flags.filter(f, !has(f.targets) || object.metadata.name in f.targets).map(f,
           [string(f.name)] + variables.containers.map(found, size(found) == 0 ? 'unknown' : found.map(c,
@@ -54,7 +54,11 @@ spec:
             : values[size(values) - 1] == f.onValue ? 'on' : values[size(values) - 1] == f.offValue ? 'off' : 'unknown'
           )[0]) + variables.recorded.filter(t, f.name in t.flags).map(t, string(t.flags[f.name]))
         )
-    # The new version, and unless this is a first install the old one.
+    # The same by name. On a first install there is no old reading, and that is ''.
+    - name: changes
+      expression: >-
+        variables.readings.map(r, {'flag': r[0], 'new': r[1], 'old': size(r) > 2 ? r[2] : ''})
+    # The version of each template, the new one first.
     - name: versions
       expression: |-
         ([0, 1].filter(i, i < size(variables.templates)).map(i, size(variables.containers[i]) == 0 ? '' :
@@ -65,41 +69,50 @@ spec:
         ) + variables.recorded.map(t, string(t.version))).map(v,
           {{- include "weir.versionKey" . | nindent 10 }}
         )
+    - name: isFirstInstall
+      expression: size(variables.versions) == 1
+    - name: newVersion
+      expression: variables.versions[0]
+    - name: oldVersion
+      expression: variables.versions[1]
+    - name: recordedFloors
+      expression: >-
+        [string(params.metadata.?annotations[?'weir.dev/version-floor'].orValue('')), string(params.?status.?versionFloor.orValue(''))]
     - name: floors
       expression: |-
-        [string(params.metadata.?annotations[?'weir.dev/version-floor'].orValue('')), string(params.?status.?versionFloor.orValue(''))] +
+        variables.recordedFloors +
         params.spec.flags.filter(f, has(f.minVersion) && (
           variables.statuses.exists(s, s.name == f.name && s.holdsVersion)
-          || !variables.current && size(variables.versions) > 1
-          || variables.changes.exists(c, c[0] == f.name && (c[1] == 'on' || size(c) > 2 && c[2] == 'on'))
+          || !variables.current && !variables.isFirstInstall
+          || variables.changes.exists(c, c.flag == f.name && (c.new == 'on' || c.old == 'on'))
         )).map(f, string(f.minVersion))
     - name: faults
       expression: |-
         variables.changes.filter(c,
-          size(c) > 2 && c[1] != c[2] && c[1] != 'off' && c[2] != 'on'
-          && params.spec.flags.exists(f, f.name == c[0] && (has(f.minVersion) || size(f.?requires.orValue([])) > 0))
-          && !(variables.current && variables.statuses.exists(s, s.name == c[0] && s.mayTurnOn))
-        ).map(c, c[0] + ' may not be turned on yet: ' + (
-          !params.spec.flags.exists(f, f.name == c[0] && f.enabled) ? 'it is not enabled there'
+          c.old != '' && c.new != c.old && c.new != 'off' && c.old != 'on'
+          && params.spec.flags.exists(f, f.name == c.flag && (has(f.minVersion) || size(f.?requires.orValue([])) > 0))
+          && !(variables.current && variables.statuses.exists(s, s.name == c.flag && s.mayTurnOn))
+        ).map(c, c.flag + ' may not be turned on yet: ' + (
+          !params.spec.flags.exists(f, f.name == c.flag && f.enabled) ? 'it is not enabled there'
           : !variables.current ? 'the operator has not seen this spec'
-          : string(variables.statuses.filter(s, s.name == c[0])[0].?waitingFor.orValue('what it requires is not ready'))
+          : string(variables.statuses.filter(s, s.name == c.flag)[0].?waitingFor.orValue('what it requires is not ready'))
         )) +
         variables.changes.filter(c,
-          size(c) > 2 && c[1] != c[2] && c[1] != 'on' && c[2] != 'off'
-          && params.spec.flags.exists(f, c[0] in f.?requires.orValue([]))
-          && !(variables.current && variables.statuses.exists(s, s.name == c[0] && s.mayTurnOff))
-        ).map(c, c[0] + ' may not be turned off until these are disabled, and off in every pod: '
-          + params.spec.flags.filter(f, c[0] in f.?requires.orValue([])).map(f, string(f.name)).join(', ')
+          c.old != '' && c.new != c.old && c.new != 'on' && c.old != 'off'
+          && params.spec.flags.exists(f, c.flag in f.?requires.orValue([]))
+          && !(variables.current && variables.statuses.exists(s, s.name == c.flag && s.mayTurnOff))
+        ).map(c, c.flag + ' may not be turned off until these are disabled, and off in every pod: '
+          + params.spec.flags.filter(f, c.flag in f.?requires.orValue([])).map(f, string(f.name)).join(', ')
         ) +
-        variables.changes.filter(c, size(c) == 2 && (
-          variables.statuses.exists(s, s.name == c[0] && (c[1] == 'on' && !s.mayStartOn || c[1] == 'off' && !s.mayStartOff))
-          || c[1] == 'on' && params.spec.flags.exists(f, f.name == c[0]
-            && variables.changes.exists(other, other[0] in f.?requires.orValue([]) && other[1] == 'off'))
-        )).map(c, 'a new target with ' + c[0] + ' ' + c[1] + ' would be out of order') +
-        variables.floors.filter(v, variables.versions[0] <
+        variables.changes.filter(c, c.old == '' && (
+          variables.statuses.exists(s, s.name == c.flag && (c.new == 'on' && !s.mayStartOn || c.new == 'off' && !s.mayStartOff))
+          || c.new == 'on' && params.spec.flags.exists(f, f.name == c.flag
+            && variables.changes.exists(other, other.flag in f.?requires.orValue([]) && other.new == 'off'))
+        )).map(c, 'a new target with ' + c.flag + ' ' + c.new + ' would be out of order') +
+        variables.floors.filter(v, variables.newVersion <
           {{- include "weir.versionKey" . | nindent 10 }}
-          && (size(variables.versions) == 1 ? variables.versions[0] != '' || v in [variables.floors[0], variables.floors[1]]
-            : variables.versions[0] != variables.versions[1] && (variables.versions[0] < variables.versions[1] || variables.versions[1] == ''))
+          && (variables.isFirstInstall ? variables.newVersion != '' || v in variables.recordedFloors
+            : variables.newVersion != variables.oldVersion && (variables.newVersion < variables.oldVersion || variables.oldVersion == ''))
         ).map(v, 'the version must be readable and stay at ' + v + ' or above, since a flag that needs that may run or may have run')
   validations:
     - expression: size(variables.faults) == 0

@@ -2,7 +2,7 @@
 //! reports to a WorkerReport. While the API server is away, the engine carries on.
 
 mod mounted;
-mod reporter;
+mod report_writer;
 mod shape;
 
 use std::{path::PathBuf, pin::pin, time::Duration};
@@ -13,18 +13,21 @@ use kube::{
     api::DynamicObject,
     runtime::{WatchStreamExt, watcher::watch_object},
 };
-pub use shape::PodShape;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info, warn};
 
-use self::{reporter::Reporter, shape::Gate};
+use self::{report_writer::ReportWriter, shape::Gate};
 use super::{
     Health,
-    engine::{self, Feed},
-    resource_of,
+    runner::{self, Runner},
 };
-use crate::worker::{Host, Input, Kind, Report, ResourceId};
+use crate::{
+    api::WatchPauses,
+    engine::{Host, Input, Kind, Report, Resource, ResourceId},
+};
+
+pub use shape::PodShape;
 
 const SECRETS_POLL: Duration = Duration::from_secs(1);
 
@@ -62,31 +65,31 @@ impl PodHost {
             bind: Some(std::net::Ipv6Addr::UNSPECIFIED.into()),
             progress: None,
         };
-        let (feed, stop) = (Feed::default(), shutdown.child_token());
-        let reports = watch::Sender::new(Report::starting(0));
-        let reporter = Reporter::new(&self, health);
+        let (runner, stop) = (Runner::default(), shutdown.child_token());
+        let reports = watch::Sender::new(Report::starting());
+        let report_writer = ReportWriter::new(&self, health);
         let follow = async {
-            self.follow(&feed, &reporter).await;
+            self.follow(&runner, &report_writer).await;
             info!("the resource is gone");
             stop.cancel();
             std::future::pending().await
         };
         let work = async {
             tokio::select! {
-                () = feed.serve(self.kind, host, &reports, &stop) => {}
-                () = reporter.publish(reports.subscribe()) => {}
+                () = runner.serve(self.kind, host, &reports, &stop) => {}
+                () = report_writer.publish(reports.subscribe()) => {}
                 () = follow => {}
             }
         };
-        work.instrument(engine::span(self.kind, &self.id)).await;
+        work.instrument(runner::span(self.kind, &self.id)).await;
     }
 
     /// Feeds the engine until the resource is gone.
-    async fn follow(&self, feed: &Feed, reporter: &Reporter) {
+    async fn follow(&self, runner: &Runner, report_writer: &ReportWriter) {
         let resource = self.kind.api_resource();
         let api: Api<DynamicObject> =
             Api::namespaced_with(self.client.clone(), &self.id.namespace, &resource);
-        let mut updates = pin!(watch_object(api, &self.id.name).default_backoff());
+        let mut updates = pin!(watch_object(api, &self.id.name).backoff(WatchPauses::default()));
         let mut gate = Gate::new(self.kind, &self.shape);
         let mut poll = tokio::time::interval(SECRETS_POLL);
         poll.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -95,8 +98,12 @@ impl PodHost {
                 _ = poll.tick() => {}
                 Some(update) = updates.next() => match update {
                     Ok(Some(object)) if object.uid().as_ref() == Some(&self.uid) => {
-                        reporter.compare_with(&object.data["status"]);
-                        gate.admit(resource_of(&object));
+                        let status = &object.data["status"];
+                        report_writer.compare_with(status);
+                        let mut resource = Resource::of(&object);
+                        // Every replica reads the same status, so they agree on one.
+                        resource.mailbox.has_other_deputy = status["workers"][0]["pod"] != self.pod;
+                        gate.admit(resource);
                     }
                     Ok(_) => return,
                     Err(error) => warn!("cannot watch the resource, and carrying on: {error}"),
@@ -104,7 +111,7 @@ impl PodHost {
             }
             if let Some((resource, secret_names)) = gate.current() {
                 match mounted::read(&self.secrets_dir, secret_names).await {
-                    Ok(secrets) => feed.offer(Input { resource: resource.clone(), secrets }),
+                    Ok(secrets) => runner.offer(Input { resource: resource.clone(), secrets }),
                     Err(error) => warn!("cannot read the mounted Secrets: {error}"),
                 }
             }

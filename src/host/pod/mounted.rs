@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use crate::worker::Secrets;
+use crate::store::Secrets;
 
 pub(super) async fn read(root: &Path, names: &BTreeSet<String>) -> io::Result<Secrets> {
     let folders: Vec<_> = names.iter().map(|name| (name.clone(), root.join(name))).collect();

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::{
     api::{ScratchSpace, Size},
-    worker::{Declared, Kind, Resource},
+    engine::{Declared, Kind, Resource},
 };
 
 /// The fields that shape a worker pod. The operator builds the pod from this and nothing else of

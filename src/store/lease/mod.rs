@@ -3,7 +3,7 @@
 //! Redis itself checks the fence inside each write, so a holder that was frozen changes nothing when
 //! it wakes, whatever it still believes.
 
-mod election;
+mod term;
 mod write;
 
 use std::{
@@ -14,9 +14,8 @@ use std::{
     time::Duration,
 };
 
-pub use election::{Standing, campaign};
-use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use term::{RETRY_PAUSE, Term};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 pub use write::FencedScript;
 
@@ -26,8 +25,6 @@ use crate::api::{Problem, Reason};
 static TAKE: Script = Script::new(WhenFull::Run, "", include_str!("take.lua"));
 static RELEASE: FencedScript = FencedScript::new(WhenFull::Run, include_str!("release.lua"));
 
-/// How often a lease that another holds, or a renewal that failed, is tried again.
-const RETRY_PAUSE: Duration = Duration::from_millis(200);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The right to write, for now. It lives in two fields of a hash that may hold others.
@@ -35,45 +32,53 @@ pub struct Lease {
     redis: Redis,
     key: String,
     token: String,
-    duration: Duration,
-    trusted_until: Mutex<Instant>,
+    term: Term,
     /// Writes fenced only by a deadline whose reply has not come. They may still land.
     unsettled: AtomicUsize,
 }
 
 impl Lease {
-    /// Waits for the lease in hash `key`, runs `work` while renewing it, and gives it up.
-    ///
-    /// Losing the lease drops `work`, and so does `stop`. Both give `LeaseLost`.
-    pub async fn hold<T, F: Future<Output = Result<T, Problem>>>(
-        redis: &Redis,
-        key: &str,
-        duration: Duration,
-        stop: &CancellationToken,
-        work: impl FnOnce(Arc<Lease>) -> F,
-    ) -> Result<T, Problem> {
-        let lease = Arc::new(Self {
+    /// A lease in hash `key` that is not held yet. It lasts for `duration` from each renewal.
+    pub fn new(redis: &Redis, key: &str, duration: Duration) -> Arc<Self> {
+        Arc::new(Self {
             redis: redis.clone(),
             key: key.into(),
             token: uuid::Uuid::new_v4().simple().to_string(),
-            duration,
-            trusted_until: Instant::now().into(),
+            term: Term::new(duration),
             unsettled: 0.into(),
-        });
+        })
+    }
+
+    /// Checks that Redis would let this user take the lease and give it up. It writes nothing.
+    pub async fn probe(&self) -> Result<(), Problem> {
+        self.ask("probe").await.map(drop)
+    }
+
+    /// Waits for the lease, runs `work` while renewing it, and gives it up. `on_wait` is called each
+    /// time that another is found to hold it.
+    ///
+    /// Losing the lease drops `work` and gives `LeaseLost`. `stop` drops it too, and gives `Stopped`.
+    pub async fn hold<T, F: Future<Output = Result<T, Problem>>>(
+        self: Arc<Self>,
+        stop: &CancellationToken,
+        on_wait: impl Fn(),
+        work: impl FnOnce(Arc<Lease>) -> F,
+    ) -> Result<T, Problem> {
         let held = async {
-            while !lease.extend("take").await? {
+            while !self.term.extend(self.ask("take")).await? {
+                on_wait();
                 sleep(RETRY_PAUSE).await;
             }
             tokio::select! {
                 biased;
-                lost = lease.renew_until_lost() => Err(lost),
-                done = work(lease.clone()) => done,
+                lost = self.term.renew_until_lost(|| self.ask("renew")) => Err(lost),
+                done = work(self.clone()) => done,
             }
         };
         let stopped =
-            || Err(Problem::new(Reason::LeaseLost, "The work was stopped before it was done."));
+            || Err(Problem::new(Reason::Stopped, "The work was stopped before it was done."));
         let outcome = stop.run_until_cancelled(held).await.unwrap_or_else(stopped);
-        lease.release().await;
+        self.release().await;
         outcome
     }
 
@@ -84,7 +89,7 @@ impl Lease {
 
     /// Fails once another may have the lease. For the last step of a write that Redis cannot fence.
     pub fn check(&self) -> Result<(), Problem> {
-        if Instant::now() < *self.trusted_until.lock() { Ok(()) } else { Err(lost()) }
+        self.term.check()
     }
 
     /// Whether `holder`, the field `leaseHolder` of the lease's hash, names this holder.
@@ -94,35 +99,12 @@ impl Lease {
 
     /// How long the lease lasts from each renewal.
     pub fn duration(&self) -> Duration {
-        self.duration
+        self.term.duration
     }
 
-    async fn extend(&self, how: &str) -> Result<bool, Problem> {
-        let asked = Instant::now();
-        let args = (&self.token, self.duration.as_millis() as u64, how);
-        let held = TAKE.run(&self.redis, &[self.key.as_bytes()], args).await?;
-        if held {
-            // Counted from before the request, less a tenth for clocks that run at different rates.
-            *self.trusted_until.lock() = asked + self.duration.mul_f32(0.9);
-        }
-        Ok(held)
-    }
-
-    async fn renew_until_lost(&self) -> Problem {
-        let (mut pause, mut cause) = (self.duration / 4, lost());
-        loop {
-            let trusted_until = *self.trusted_until.lock();
-            let renewal = async {
-                sleep(pause).await;
-                self.extend("renew").await
-            };
-            (pause, cause) = match timeout_at(trusted_until, renewal).await {
-                Ok(Ok(true)) => (self.duration / 4, lost()),
-                Ok(Err(problem)) => (RETRY_PAUSE, problem),
-                Ok(Ok(false)) => return lost(),
-                Err(_) => return cause,
-            };
-        }
+    async fn ask(&self, action: &str) -> Result<bool, Problem> {
+        let args = (&self.token, self.duration().as_millis() as u64, action);
+        TAKE.run(&self.redis, &[self.key.as_bytes()], args).await
     }
 
     /// A successor must not start while a write that only a deadline fences may still land. The lease
@@ -132,9 +114,4 @@ impl Lease {
             let _ = timeout(RELEASE_TIMEOUT, self.write::<()>(&RELEASE, &[], None::<u8>)).await;
         }
     }
-}
-
-fn lost() -> Problem {
-    let message = "The lease ran out, and the work is tried again. If this recurs, check that Redis and the worker are not overloaded, or raise leaseDuration.";
-    Problem::new(Reason::LeaseLost, message)
 }

@@ -1,2 +1,2 @@
 -- Gives up the lease. Redis drops the hash if nothing else is in it.
-return redis.call('HDEL', KEYS[1], 'leaseHolder', 'leaseUntil')
+return redis.call('HDEL', lease_hash, 'leaseHolder', 'leaseUntil')

@@ -1,12 +1,21 @@
--- Takes or renews the lease in hash KEYS[1] for token ARGV[1], for ARGV[2] milliseconds.
--- Returns 1 if the token now holds it. Only if ARGV[3] is "take" may a new holder come in.
+-- Returns 1 if the token now holds the lease. The action is "take", "renew", which lets no new holder
+-- in, or "probe", which only fails if the user could not take the lease or give it up.
 -- The expiry is a field and not a TTL, because a volatile-* policy evicts keys that have one.
+local hash, token, millis, action = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local lease = redis.call('HMGET', KEYS[1], 'leaseHolder', 'leaseUntil')
-local free = not lease[1] or tonumber(lease[2]) <= now
-if lease[1] ~= ARGV[1] and not (free and ARGV[3] == 'take') then
+local holder, expiry = unpack(redis.call('HMGET', hash, 'leaseHolder', 'leaseUntil'))
+if action == 'probe' then
+  for _, command in ipairs({'hset', 'hdel'}) do
+    if not redis.acl_check_cmd(command, hash, 'leaseHolder', 'leaseUntil') then
+      return redis.error_reply("NOPERM the user may not run '" .. command .. "' on " .. hash)
+    end
+  end
   return 0
 end
-redis.call('HSET', KEYS[1], 'leaseHolder', ARGV[1], 'leaseUntil', string.format('%d', now + ARGV[2]))
+local free = not holder or tonumber(expiry) <= now
+if holder ~= token and not (free and action == 'take') then
+  return 0
+end
+redis.call('HSET', hash, 'leaseHolder', token, 'leaseUntil', string.format('%d', now + millis))
 return 1

@@ -74,7 +74,7 @@ impl Lease {
         if at_home {
             call.arg(&self.key).arg(keys).arg(&self.token);
         } else {
-            let deadline = node.clock_at(*self.trusted_until.lock());
+            let deadline = node.clock_at(self.term.trusted_until());
             call.arg(keys[0]).arg(keys).arg(format!("@{deadline}"));
         }
         call.arg(args);

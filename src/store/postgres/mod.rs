@@ -65,15 +65,25 @@ impl From<sqlx::Error> for PostgresError {
     }
 }
 
+/// What a caller calls the failures that every server can have.
+pub struct Reasons {
+    /// The server cannot be reached.
+    pub unreachable: Reason,
+    /// It refuses the login.
+    pub login: Reason,
+    /// It lacks the database.
+    pub missing: Reason,
+}
+
 impl PostgresError {
     /// The error of a server that gave no answer within `limit`.
     pub fn silent(limit: Duration) -> Self {
         Self::Unreachable(format!("it did not answer within {limit:?}"))
     }
 
-    /// The reason and the fix, given the caller's reasons for a server that is unreachable, that
-    /// refuses the login, and that lacks the database.
-    pub fn reason(&self, [unreachable, login, missing]: [Reason; 3]) -> (Reason, &'static str) {
+    /// The reason, which is most often one of the caller's, and the fix.
+    pub fn reason(&self, reasons: Reasons) -> (Reason, &'static str) {
+        let Reasons { unreachable, login, missing } = reasons;
         match self {
             Self::BadPem(_) => (Reason::SecretInvalid, "Correct that Secret"),
             Self::Tls(_) => (Reason::TlsFailed, "Check the Secret in tls, and sslmode"),

@@ -9,8 +9,7 @@ use url::Url;
 use super::{identifier, literal, protection::Protection};
 use crate::{
     api::{self, Problem},
-    store::{Endpoint, endpoint::Written, parameters::Parameters},
-    worker::{Secret, Secrets},
+    store::{Endpoint, Secret, Secrets, endpoint::Written, parameters::Parameters},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

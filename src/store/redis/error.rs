@@ -53,6 +53,10 @@ pub(super) fn explain(address: &Address, contact: Contact, error: &RedisError) -
             Reason::LeaseLost,
             "refused a write, because the lease has passed on. The work is tried again".into(),
         ),
+        (_, "CHANGED") => (
+            Reason::StoreChanged,
+            format!("refused a write, because {detail}. The work is tried again"),
+        ),
         (_, "OOM") => {
             (Reason::RedisOutOfMemory, "is at maxmemory. Raise maxmemory or free some".into())
         }

@@ -9,8 +9,7 @@ use redis::{
 
 use crate::{
     api::{Problem, Reason, RedisEndpoint, RedisMode},
-    store::{Endpoint, endpoint::Written, parameters::Parameters},
-    worker::{Secret, Secrets},
+    store::{Endpoint, Secret, Secrets, endpoint::Written, parameters::Parameters},
 };
 
 /// They tune another client's pool or sockets.

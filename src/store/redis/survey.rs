@@ -4,10 +4,7 @@ use futures::future::try_join_all;
 use redis::{InfoDict, cmd};
 
 use super::{Node, Redis, error::sharding_proxy};
-use crate::{
-    api::{Problem, Reason, RedisMode},
-    worker::Safety,
-};
+use crate::api::{Problem, Reason, RedisMode, Safety};
 
 /// What the masters say of themselves.
 #[derive(Clone, Debug)]

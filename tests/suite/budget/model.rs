@@ -47,9 +47,8 @@ struct Trial {
 impl Trial {
     fn some_limits(&mut self) -> BTreeMap<&'static str, usize> {
         let random = &mut self.random;
-        ORGS.into_iter()
-            .filter_map(|org| (random.u8(..4) == 0).then(|| (org, random.usize(..4))))
-            .collect()
+        let chosen: Vec<_> = ORGS.into_iter().filter(|_| random.u8(..4) == 0).collect();
+        chosen.into_iter().map(|org| (org, random.usize(..4))).collect()
     }
 
     async fn edit(&mut self) {

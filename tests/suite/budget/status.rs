@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::rig::{Rig, hang};
-use crate::support::{ControlPlane, Weir, ensure, eventually, repository};
+use super::rig::{Rig, execute, hang};
+use crate::support::{ControlPlane, Weir, condition, ensure, eventually, repository};
 
 #[tokio::test]
 async fn status_tells_too_few_pods_from_too_small_a_budget() {
@@ -35,6 +35,23 @@ async fn status_tells_too_few_pods_from_too_small_a_budget() {
     let why = weir(&["status", "sinkbudget/a", "--job", &last_job]).await;
     assert!(why.contains("has 1 ahead of it") && why.contains("raise its budget"), "{why}");
     assert!(weir(&["status", "-A"]).await.contains("default    sinkbudget/a  True   True"));
+}
+
+#[tokio::test]
+async fn commands_leave_the_conditions_as_they_are() {
+    let (plane, rig) = tokio::join!(ControlPlane::with_crds(), Rig::start(json!({})));
+    let _operator = plane.weir(&["operator", "--workers", "in-process"]).spawn();
+    plane.apply(&rig.budget.text()).await;
+    plane.wait_for("sinkbudget/a", "Ready", "True").await;
+    // A worker that began again would have to wait for this lock, and status would show it.
+    let mut blocker = rig.postgres.connect().await;
+    execute(&mut blocker, "begin; select from weir.queues for no key update").await;
+
+    for command in [["status", "--org=acme"], ["dead-letters", "list"]] {
+        plane.weir(&[&command[..], &["sinkbudget/a"]].concat()).run().await.success();
+        let object = plane.get("sinkbudget/a").await;
+        assert_eq!(condition(&object, "Ready")["status"], "True", "{object}");
+    }
 }
 
 #[tokio::test]

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use weir::{
     api::{Problem, Reason},
-    cohort::source::{Download, Sink, Source},
-    worker::{Host, Secrets},
+    engine::Host,
+    kinds::cohort::source::{Download, MemberSink, Source},
+    store::Secrets,
 };
 
 use super::rig::cohort;
@@ -16,7 +17,7 @@ use crate::support::{Export, Exports, PATIENCE, lines, members};
 
 struct OnMember<F>(F);
 
-impl<F: FnMut() -> Result<(), Problem> + Send + 'static> Sink for OnMember<F> {
+impl<F: FnMut() -> Result<(), Problem> + Send + 'static> MemberSink for OnMember<F> {
     fn push(&mut self, _: &[u8]) -> Result<(), Problem> {
         self.0()
     }

@@ -66,3 +66,33 @@ async fn second_resource_is_refused_until_it_is_told_to_take_over() {
     rig.flush_all().await;
     rig.assert_flushed(0..10).await;
 }
+
+#[tokio::test]
+async fn every_statement_for_a_table_with_many_views_is_printed_whole_and_works() {
+    let (plane, rig) = tokio::join!(ControlPlane::with_crds(), Rig::clickhouse());
+    for number in 0..6 {
+        let view = format!("$db.daily_totals_by_customer_and_region_{number}");
+        rig.sql(&format!("CREATE MATERIALIZED VIEW {view} ENGINE = MergeTree ORDER BY n AS SELECT n FROM $db.events")).await;
+    }
+    rig.sql("ALTER TABLE $db.events MODIFY SETTING non_replicated_deduplication_window = 0").await;
+    let _operator = plane.weir(&["operator", "--workers", "in-process"]).spawn();
+    plane.apply(&rig.flush.text()).await;
+    let refused = plane.wait_for(RESOURCE, "Ready", "SinkCannotDeduplicate").await;
+    let message = condition(&refused, "Ready")["message"].as_str().unwrap();
+    assert!(message.ends_with("print all 7 fixes."), "{message}");
+
+    let status = plane.weir(&["status", RESOURCE]).run().await.success();
+    let check = rig.flush.command(&["check", "--connect"]).run().await.failure();
+    let script = |said: &str| {
+        let lines =
+            said.lines().filter(|line| line.starts_with("-- ") || line.starts_with("ALTER"));
+        lines.map(str::to_owned).collect::<Vec<_>>()
+    };
+    assert_eq!(script(&status), script(&check));
+    assert_eq!(script(&status).iter().filter(|line| line.contains("and_region_")).count(), 6);
+    for statement in script(&status).chunks(2) {
+        rig.sql(&statement.join("\n")).await;
+    }
+    let ready = plane.wait_for(RESOURCE, "Ready", "True").await;
+    assert!(ready["status"]["statements"].is_null());
+}

@@ -94,3 +94,11 @@ async fn faults_never_show_a_secret() {
     let output = check(VALID.replace("redis://", "redis://me:hunter2@")).await.failure();
     assert!(!output.contains("hunter2"), "{output}");
 }
+
+#[tokio::test]
+async fn file_may_have_20_000_documents_and_past_that_the_limit_is_named() {
+    let other = "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a, labels: {a: b, c: d}}\ndata: {a: b, c: d}\n";
+    check(VALID.to_owned() + &other.repeat(19_999)).await.success();
+    let said = check(VALID.to_owned() + &other.repeat(20_000)).await.failure();
+    assert!(said.contains("more than 20000 documents") && !said.contains("invalid"), "{said}");
+}

@@ -2,6 +2,7 @@
 
 mod crds;
 mod files;
+mod generated;
 mod run;
 mod verdicts;
 

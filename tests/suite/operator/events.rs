@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use weir::{
-    api::{Notice, Problem, Reason},
-    worker::{Report, Safety},
+    api::{Notice, Problem, Reason, Safety},
+    engine::Report,
 };
 
 use super::{RESOURCE, World, stand_in::working};

@@ -5,8 +5,8 @@ use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 use weir::{
-    api::Role,
-    worker::{Report, Safety},
+    api::{Role, Safety},
+    engine::Report,
 };
 
 use super::World;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{Fleet, condition, consistently, ensure, two_flags, workload};
+use crate::support::{Fleet, condition, consistently, ensure, eventually, two_flags, workload};
 
 const APP: [(&str, &str); 1] = [("Deployment", "app")];
 
@@ -126,4 +126,37 @@ async fn manager_that_keeps_reverting_a_flag_gives_a_conflict_and_no_loop() {
     assert_eq!(fleet.variables("app").await, ["OTHER"]);
     fleet.run(&["annotate", "flagrollout/r", "weir.dev/sync=again"]).await;
     fleet.wait_for_variables("app", &["OTHER", "META"]).await;
+}
+
+#[tokio::test]
+async fn failed_request_does_not_start_a_soak_again() {
+    let fleet = Fleet::start().await;
+    let _operator = fleet.operator();
+    fleet.deploy(&workload("Deployment", "app", 2, &["META"])).await;
+    let mut rollout = two_flags("Manage", &APP, 2);
+    rollout["spec"]["flags"][0]["soak"] = "1h".into();
+    fleet.apply(&rollout.to_string()).await;
+    let before = fleet.wait_for_flag(0, "Soaking", "soaks for 1h").await;
+
+    let (api, metadata) = ("admissionregistration.k8s.io/v1", json!({"name": "refuse"}));
+    let rule = json!({"apiGroups": ["weir.dev"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["flagrollouts/status"]});
+    let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "size(object.status.?flags.orValue([])) == 0"}]});
+    let policy = json!({"apiVersion": api, "kind": "ValidatingAdmissionPolicy", "metadata": metadata, "spec": spec});
+    let spec = json!({"policyName": "refuse", "validationActions": ["Deny"]});
+    let binding = json!({"apiVersion": api, "kind": "ValidatingAdmissionPolicyBinding", "metadata": metadata, "spec": spec});
+    fleet.apply(&format!("{policy}\n---\n{binding}")).await;
+    eventually("a write of status to be refused", async || {
+        let sync = fastrand::u64(..).to_string();
+        fleet
+            .patch("flagrollout/r", json!({"metadata": {"annotations": {"weir.dev/sync": sync}}}))
+            .await;
+        let object = fleet.get("flagrollout/r").await;
+        ensure(condition(&object, "Ready")["reason"] == "ApiRequestFailed", &object)
+    })
+    .await;
+
+    fleet.run(&["delete", "validatingadmissionpolicybinding/refuse"]).await;
+    let after = fleet.wait_for_flag(0, "Soaking", "soaks for 1h").await;
+    let since = before["status"]["flags"][0]["onSince"].as_str().unwrap();
+    assert_eq!(after["status"]["flags"][0]["onSince"], since);
 }

@@ -2,7 +2,7 @@
 
 use kube::api::PostParams;
 use serde_json::{Value, from_value, json};
-use weir::rollout::{Reading, Version, read};
+use weir::operator::rollout::{Reading, Version, read};
 
 use crate::support::{Fleet, two_flags, workload};
 

@@ -1,11 +1,14 @@
 //! A real etcd and kube-apiserver with RBAC on. There is no node and no controller manager, so
 //! Deployments make no pods and nothing is garbage-collected.
 
-use std::{ops::Deref, path::PathBuf};
+use std::{
+    ops::Deref,
+    path::{Path, PathBuf},
+};
 
 use serde::Deserialize;
 
-use super::{ApiWrite, AuditLog, Kubectl, Weir, ensure, eventually, launcher::Launcher};
+use super::{ApiWrite, AuditLog, Kubectl, Relay, Weir, ensure, eventually, launcher::Launcher};
 
 /// Dereferences to a [`Kubectl`] with an administrator's rights.
 pub struct ControlPlane {
@@ -48,6 +51,16 @@ impl ControlPlane {
     /// A `weir` command line that talks to this control plane.
     pub fn weir(&self, args: &[&str]) -> Weir {
         Weir::new(args).kubeconfig(self.kubeconfig())
+    }
+
+    /// A relay in front of the API server, and a copy of `kubeconfig` that goes through it.
+    pub async fn relay(&self, kubeconfig: &Path) -> (Relay, PathBuf) {
+        let text = std::fs::read_to_string(kubeconfig).unwrap();
+        let after_host = text.split("https://127.0.0.1:").nth(1).unwrap();
+        let port = after_host.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap();
+        let (relay, path) = (Relay::to(port).await, kubeconfig.with_extension("relayed"));
+        std::fs::write(&path, relay.in_url(&text, port)).unwrap();
+        (relay, path)
     }
 
     /// Every write request so far, oldest first.

@@ -1,0 +1,292 @@
+//! Weir's own worker: it claims groups, delivers their jobs, and settles the leases.
+//!
+//! One loop serves all of a pod's slots, so that a round of completions and claims is one round trip.
+
+use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    configurator::InForce,
+    deliver::{self, Outcome},
+    listener,
+    queue::{Delivery, Queue, array},
+    status::Status,
+    timing::{LONGEST_POLL, LeaseClock, SHORTEST_POLL, next_poll},
+};
+use crate::{
+    api::Problem,
+    store::{Backoff, postgres::literal},
+};
+
+/// How long running deliveries are waited for at a stop.
+const DELIVERY_GRACE: Duration = Duration::from_secs(15);
+/// How long it may then take to give their leases back.
+const RELEASE_GRACE: Duration = Duration::from_secs(3);
+/// How often leases that this worker has lost track of are given back, if no error calls for that.
+const GIVE_BACK_PAUSE: Duration = Duration::from_secs(5);
+
+struct Lease {
+    clock: LeaseClock,
+    suspect: bool,
+}
+
+pub struct Claimer<'a> {
+    queue: Arc<Queue>,
+    status: &'a Status,
+    plans: watch::Receiver<InForce>,
+    /// Every lease that is not yet settled.
+    leases: HashMap<i64, Lease>,
+    running: JoinSet<(i64, Outcome)>,
+    ended: Vec<(i64, Outcome)>,
+    /// Nothing is claimed until what runs has ended, because a suspect's last attempt runs alone.
+    is_clearing: bool,
+    /// The numbers of this worker's claims so far. They start at random, so no other has them.
+    claim_ids: Range<i64>,
+    give_back_due: Instant,
+}
+
+impl<'a> Claimer<'a> {
+    pub fn new(queue: Arc<Queue>, status: &'a Status, plans: watch::Receiver<InForce>) -> Self {
+        let first_claim = (uuid::Uuid::new_v4().as_u64_pair().0 >> 2) as i64;
+        Self {
+            claim_ids: first_claim..first_claim,
+            give_back_due: Instant::now() + GIVE_BACK_PAUSE,
+            queue,
+            status,
+            plans,
+            leases: HashMap::new(),
+            running: JoinSet::new(),
+            ended: Vec::new(),
+            is_clearing: false,
+        }
+    }
+
+    /// Delivers until `stop`, and then lets running deliveries end.
+    pub async fn serve(mut self, stop: &CancellationToken) {
+        let (queue, new_jobs) = (self.queue.clone(), Notify::new());
+        let overdue = async {
+            stop.cancelled().await;
+            sleep(DELIVERY_GRACE).await;
+        };
+        tokio::select! {
+            () = self.work(stop, &new_jobs) => {}
+            () = listener::listen(queue.server(), &new_jobs) => {}
+            () = overdue => {}
+        }
+        self.abort().await;
+    }
+
+    /// Delivers until nothing is left to claim, or until an org's sink is found down.
+    pub async fn drain(mut self, stop: &CancellationToken) -> Result<(), Problem> {
+        let (stop, mut idle_rounds) = (stop.child_token(), 0);
+        // A claim takes in a bounded number of new groups, so one that finds nothing proves nothing.
+        let unseen = format!("select weir.has_work({})", self.queue.quoted);
+        while !self.leases.is_empty()
+            || idle_rounds < 1
+            || (!stop.is_cancelled() && self.queue.one::<(bool,)>(unseen.clone()).await?.0)
+        {
+            self.round(&stop).await?;
+            idle_rounds = usize::from(self.leases.is_empty());
+            let poll = if self.leases.is_empty() { SHORTEST_POLL } else { LONGEST_POLL };
+            self.wait(Some(poll), &Notify::new(), &stop).await;
+            if self.ended.iter().any(|(_, outcome)| matches!(outcome, Outcome::SinkDown { .. })) {
+                stop.cancel();
+            }
+        }
+        Ok(())
+    }
+
+    async fn work(&mut self, stop: &CancellationToken, new_jobs: &Notify) {
+        let mut retries = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
+        let mut poll = SHORTEST_POLL;
+        while !(stop.is_cancelled() && self.leases.is_empty()) {
+            let round = self.round(stop).await;
+            self.status.claimed(round.clone().err());
+            let Ok(claimed) = round else {
+                self.give_back_due = Instant::now();
+                sleep(retries.next_pause()).await;
+                continue;
+            };
+            retries.reset();
+            poll = next_poll(poll, claimed > 0);
+            if stop.is_cancelled() && self.leases.is_empty() {
+                break;
+            }
+            if self.wait((self.room(stop) > 0).then_some(poll), new_jobs, stop).await {
+                poll = SHORTEST_POLL / 2;
+            }
+        }
+    }
+
+    /// Waits until there may be something to do. Returns true if that is because of `new_jobs`.
+    async fn wait(
+        &mut self,
+        poll: Option<Duration>,
+        new_jobs: &Notify,
+        stop: &CancellationToken,
+    ) -> bool {
+        let polled = poll.map(|pause| Instant::now() + pause);
+        let due = self.leases.values().map(|lease| lease.clock.renewal_due).chain(polled).min();
+        tokio::select! {
+            biased;
+            () = async {}, if !self.ended.is_empty() => {}
+            Some(Ok(ended)) = self.running.join_next() => self.ended.push(ended),
+            () = new_jobs.notified(), if poll.is_some() => return true,
+            () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+            Ok(()) = self.plans.changed() => {}
+            () = stop.cancelled(), if !stop.is_cancelled() => {}
+            else => {}
+        }
+        false
+    }
+
+    /// Renews, settles and claims. Returns how many groups it claimed. After an error it can be repeated.
+    async fn round(&mut self, stop: &CancellationToken) -> Result<usize, Problem> {
+        self.renew().await?;
+        while let Some(ended) = self.running.try_join_next() {
+            self.ended.push(ended.expect("a delivery does not panic"));
+        }
+        self.settle_setbacks().await?;
+        self.give_back().await?;
+
+        let (plan, wanted) = (self.plans.borrow().clone(), self.room(stop));
+        if wanted == 0 && self.ended.is_empty() {
+            return Ok(0);
+        }
+        let jobs =
+            plan.as_ref().and_then(|plan| plan.route.as_ref()).map_or(1, |it| it.jobs_per_delivery);
+        let is_done = |token: &i64| self.ended.iter().any(|(ended, _)| ended == token);
+        let take_suspect =
+            !self.leases.iter().any(|(token, lease)| lease.suspect && !is_done(token));
+        let (queue, done) = (&self.queue.quoted, array(self.ended.iter().map(|(token, _)| *token)));
+        let claim = format!(
+            "set local weir.claim_id = {}; select * from weir.claim({queue}, {wanted}, {jobs}, {take_suspect}, {done})",
+            self.claim_ids.end
+        );
+        self.claim_ids.end += 1;
+        let asked = Instant::now();
+        let claimed: Vec<Delivery> = self.queue.all(claim).await?;
+
+        for (token, outcome) in std::mem::take(&mut self.ended) {
+            self.forget(token, &outcome);
+        }
+        let count = claimed.len();
+        let on_trial = claimed
+            .iter()
+            .find(|it| plan.as_ref().is_some_and(|plan| it.is_on_trial(plan.max_attempts)));
+        let (on_trial, is_alone) = (on_trial.map(|it| it.lease), self.running.is_empty());
+        self.is_clearing = on_trial.is_some() || (self.is_clearing && !is_alone);
+        for delivery in claimed {
+            let Delivery { lease: token, term, suspect, .. } = delivery;
+            let clock = LeaseClock::new(asked, term);
+            let deadline = clock.deadline();
+            self.leases.insert(token, Lease { clock, suspect });
+            let may_run = on_trial.is_none_or(|tried| tried == token && is_alone);
+            match plan.clone().filter(|_| may_run && !stop.is_cancelled()) {
+                Some(plan) => {
+                    let queue = self.queue.clone();
+                    self.running.spawn(async move {
+                        (token, deliver::run(&queue, &plan, &delivery, deadline).await)
+                    });
+                }
+                None => self.ended.push((token, Outcome::Aborted)),
+            }
+        }
+        Ok(count)
+    }
+
+    /// Tells the database that this worker is alive, and has no leases but those that it knows. A lost
+    /// answer to a claim, or an outage that outlasts a lease, then costs no job an attempt.
+    async fn give_back(&mut self) -> Result<(), Problem> {
+        if Instant::now() < self.give_back_due || self.claim_ids.is_empty() {
+            return Ok(());
+        }
+        let (Range { start, end }, queue) = (&self.claim_ids, &self.queue.quoted);
+        // A delivery that was done too late cannot be completed, and must not count as a crash.
+        let is_lapsed = |token: &i64| self.leases[token].clock.has_lapsed();
+        let done_late = self.ended.iter().map(|(token, _)| *token).filter(is_lapsed);
+        let done_late: Vec<_> = done_late.collect();
+        let kept = array(self.leases.keys().copied().filter(|token| !done_late.contains(token)));
+        if !done_late.is_empty() {
+            self.queue.run(format!("select weir.complete_all({})", array(done_late))).await?;
+        }
+        self.queue.run(format!("select weir.give_back({queue}, {start}, {end}, {kept})")).await?;
+        self.give_back_due = Instant::now() + GIVE_BACK_PAUSE;
+        Ok(())
+    }
+
+    fn room(&self, stop: &CancellationToken) -> usize {
+        if self.is_clearing && !self.running.is_empty() {
+            return 0;
+        }
+        let plan = self.plans.borrow();
+        let route =
+            plan.as_ref().and_then(|plan| plan.route.as_ref()).filter(|_| !stop.is_cancelled());
+        route.map_or(0, |route| route.concurrency.saturating_sub(self.running.len()))
+    }
+
+    async fn renew(&mut self) -> Result<(), Problem> {
+        let asked = Instant::now();
+        if self.leases.values().all(|lease| lease.clock.renewal_due > asked) {
+            return Ok(());
+        }
+        let renew =
+            format!("select unnest(weir.renew_all({}))", array(self.leases.keys().copied()));
+        let live: Vec<(i64,)> = self.queue.all(renew).await?;
+        for (token, lease) in &mut self.leases {
+            lease.clock.renewed(asked, live.contains(&(*token,)));
+        }
+        Ok(())
+    }
+
+    /// Settles every ended delivery that is not done, each in a transaction of its own.
+    async fn settle_setbacks(&mut self) -> Result<(), Problem> {
+        while let Some(index) = self.ended.iter().position(|(_, outcome)| *outcome != Outcome::Done)
+        {
+            let (token, outcome) = &self.ended[index];
+            let leases = array([*token]);
+            let call = match outcome {
+                Outcome::Failed(error) => format!("weir.fail_all({leases}, {})", literal(error)),
+                Outcome::SinkDown { cause, retry_after } => {
+                    let pause =
+                        retry_after.map_or("null".into(), |it| format!("'{} ms'", it.as_millis()));
+                    format!("weir.release_all({leases}, {}, {pause})", literal(cause))
+                }
+                Outcome::Aborted | Outcome::Done => format!("weir.release_all({leases})"),
+            };
+            self.queue.run(format!("select {call}")).await?;
+            let (token, outcome) = self.ended.swap_remove(index);
+            self.forget(token, &outcome);
+            self.renew().await?;
+        }
+        Ok(())
+    }
+
+    fn forget(&mut self, token: i64, outcome: &Outcome) {
+        self.leases.remove(&token);
+        self.status.delivered(outcome);
+    }
+
+    /// Stops what is still running, and gives its leases back. Any that it cannot will run out.
+    async fn abort(&mut self) {
+        let stopped = CancellationToken::new();
+        stopped.cancel();
+        let _ = timeout(RELEASE_GRACE, async {
+            for lease in self.leases.values_mut() {
+                lease.clock.abort();
+            }
+            while let Some(Ok(ended)) = self.running.join_next().await {
+                self.ended.push(ended);
+            }
+            self.give_back_due = Instant::now();
+            self.round(&stopped).await
+        })
+        .await;
+    }
+}

@@ -1,0 +1,49 @@
+//! What a worker is built from. Its cohorts can change while it runs.
+
+use std::time::Duration;
+
+use super::keys::ResourceKeys;
+use crate::{
+    api::{
+        Problem, Size,
+        cohort_sync::{CohortSyncSpec, DiffOptions},
+    },
+    engine::{Assignment, ResourceId},
+    store::redis::{Redis, RedisSettings},
+};
+
+/// The part of an assignment that all cohorts share. A change to it restarts every cohort.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    redis: RedisSettings,
+    /// The resource.
+    pub id: ResourceId,
+    /// The keys that the cohorts share.
+    pub keys: ResourceKeys,
+    /// `spec.leaseDuration`.
+    pub lease_duration: Duration,
+    /// `spec.diff`.
+    pub diff: DiffOptions,
+    /// How much the scratch folder may hold.
+    pub scratch_size: Size,
+}
+
+impl Config {
+    /// Takes the shared part of `assignment`.
+    pub fn of(assignment: &Assignment<CohortSyncSpec>) -> Result<Self, Problem> {
+        let spec = &assignment.spec;
+        Ok(Self {
+            redis: RedisSettings::resolve(&spec.redis, &assignment.secrets)?,
+            id: assignment.id.clone(),
+            keys: ResourceKeys::new(&assignment.id, spec.key_templates.as_ref()),
+            lease_duration: spec.common.lease_duration.0,
+            diff: spec.diff,
+            scratch_size: spec.common.scratch_size(),
+        })
+    }
+
+    /// A new handle on the resource's Redis.
+    pub fn redis(&self) -> Redis {
+        Redis::new(self.redis.clone())
+    }
+}

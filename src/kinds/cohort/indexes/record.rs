@@ -1,0 +1,232 @@
+//! A cohort's record: who owns it, what was last published, and what is still to be put right.
+
+use std::collections::HashMap;
+
+use super::{Indexes, disturbed};
+use crate::{
+    api::{Problem, Reason},
+    kinds::cohort::{
+        keys::CohortKeys,
+        list::{Digest, List},
+    },
+    store::{
+        lease::FencedScript,
+        redis::{Redis, Script, WhenFull},
+    },
+};
+
+static READ: Script = Script::new(WhenFull::Run, "", include_str!("read.lua"));
+static AMEND: FencedScript = FencedScript::new(WhenFull::Run, include_str!("amend.lua"));
+static ERASE: FencedScript = FencedScript::new(WhenFull::Run, include_str!("erase.lua"));
+
+pub(super) const FORMAT: &str = "1";
+const FIELDS: [&str; 12] = [
+    "format",
+    "owner",
+    "memberships",
+    "lineage",
+    "size",
+    "digest",
+    "validator",
+    "syncedAt",
+    "closedSize",
+    "closedId",
+    "repair",
+    "sweep",
+];
+
+/// Why the reverse index cannot be trusted to agree with the live set.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Damage {
+    /// The set was there before Weir, or had another reverse index.
+    SetAdopted,
+    /// Something else changed or deleted the set.
+    SetAltered,
+    /// A master restarted or failed over, and may have lost writes.
+    RedisRestarted,
+    /// Somebody asked for a repair.
+    RepairRequested,
+}
+
+impl Damage {
+    const ALL: [Self; 4] =
+        [Self::SetAdopted, Self::SetAltered, Self::RedisRestarted, Self::RepairRequested];
+
+    /// The name that the record and Events give it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SetAdopted => "SetAdopted",
+            Self::SetAltered => "SetAltered",
+            Self::RedisRestarted => "RedisRestarted",
+            Self::RepairRequested => "RepairRequested",
+        }
+    }
+
+    /// What was found, to follow a cohort's name.
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::SetAdopted => "the existing set was adopted, and its reverse index completed",
+            Self::SetAltered => {
+                "the set was deleted or altered by something else, and both indexes were rebuilt"
+            }
+            Self::RedisRestarted => "Redis restarted or failed over, so both indexes were rebuilt",
+            Self::RepairRequested => "both indexes were rebuilt on request",
+        }
+    }
+}
+
+/// The record and the size of the live set, as of one instant.
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// How many members the live set has.
+    pub live_size: u64,
+    fields: HashMap<String, String>,
+}
+
+impl Record {
+    /// Reads the record of the cohort with these keys.
+    pub async fn read(redis: &Redis, keys: &CohortKeys) -> Result<Self, Problem> {
+        let (live_size, fields) =
+            READ.run(redis, &[keys.record.as_bytes(), keys.set.as_bytes()], None::<u8>).await?;
+        let record = Self { live_size, fields };
+        if let Some(format) = record.get("format").filter(|format| *format != FORMAT) {
+            let message = format!(
+                "Key {:?} has format {format}, from a later Weir. Upgrade Weir.",
+                keys.record
+            );
+            return Err(Problem::new(Reason::FormatTooNew, message));
+        }
+        Ok(record)
+    }
+
+    /// The resource that the cohort belongs to.
+    pub fn owner(&self) -> Option<&str> {
+        self.get("owner")
+    }
+
+    /// The digest of the live set. None until a refresh has finished, and while one is open.
+    pub fn digest(&self) -> Option<Digest> {
+        self.get("digest").map(|digest| Digest(digest.into()))
+    }
+
+    /// What the source said of the version that the digest names.
+    pub fn validator(&self) -> Option<&str> {
+        self.get("validator")
+    }
+
+    /// The size of the last version that was published whole, whatever has become of the set since.
+    pub fn closed_size(&self) -> Option<u64> {
+        self.get("closedSize")?.parse().ok()
+    }
+
+    /// Differs for each time that a version was published whole.
+    pub fn closed_id(&self) -> &str {
+        self.get("closedId").unwrap_or_default()
+    }
+
+    /// Names the sweep that is due, if one is.
+    pub fn sweep(&self) -> Option<&str> {
+        self.get("sweep")
+    }
+
+    /// Whether no refresh has ever begun to write.
+    pub fn is_new(&self) -> bool {
+        self.get("size").is_none()
+    }
+
+    /// Why every reverse entry must be written again, given the masters' present `lineage`.
+    pub fn damage(&self, lineage: &str) -> Option<Damage> {
+        if let Some(name) = self.get("repair") {
+            return Damage::ALL
+                .into_iter()
+                .find(|damage| damage.name() == name)
+                .or(Some(Damage::SetAltered));
+        }
+        match self.get("size") {
+            None => (self.live_size > 0).then_some(Damage::SetAdopted),
+            Some(_) if self.get("lineage") != Some(lineage) => Some(Damage::RedisRestarted),
+            Some(size) => (size != self.live_size.to_string()).then_some(Damage::SetAltered),
+        }
+    }
+
+    pub(super) fn get(&self, field: &str) -> Option<&str> {
+        self.fields.get(field).map(String::as_str)
+    }
+}
+
+impl Indexes<'_> {
+    /// Reads the record.
+    pub async fn record(&self) -> Result<Record, Problem> {
+        Record::read(self.redis(), self.keys).await
+    }
+
+    /// Opens a refresh. Until it is closed, no snapshot and no validator is trusted.
+    pub async fn open(
+        &self,
+        record: &Record,
+        damage: Option<Damage>,
+        lineage: &str,
+    ) -> Result<(), Problem> {
+        let size = record.live_size.to_string();
+        let mut fields =
+            vec![("digest", ""), ("validator", ""), ("size", &size), ("lineage", lineage)];
+        let repair = damage.map(Damage::name);
+        fields.extend(repair.map(|name| ("repair", name)));
+        // On a Cluster, a shard that lost a whole cohort looks just like one that never had it, while
+        // the other shards keep its reverse entries.
+        let sweep = uuid::Uuid::new_v4().simple().to_string();
+        if damage.is_some() || (record.is_new() && self.redis().is_cluster()) {
+            fields.push(("sweep", &sweep));
+        }
+        self.amend(&fields).await
+    }
+
+    /// Records that both indexes hold `version`.
+    pub async fn close(&self, version: &List, validator: Option<&str>) -> Result<(), Problem> {
+        if self.record().await?.live_size != version.count {
+            return Err(disturbed("The set changed size during the refresh"));
+        }
+        let validator = validator.unwrap_or_default();
+        let (now, size) = (now(), version.count.to_string());
+        let id = uuid::Uuid::new_v4().simple().to_string();
+        self.amend(&[
+            ("digest", &version.digest.0),
+            ("validator", validator),
+            ("repair", ""),
+            ("syncedAt", &now),
+            ("closedSize", &size),
+            ("closedId", &id),
+        ])
+        .await
+    }
+
+    /// Records that the source was found unchanged just now.
+    pub async fn mark_synced(&self) -> Result<(), Problem> {
+        self.amend(&[("syncedAt", &now())]).await
+    }
+
+    /// Makes the next refresh rebuild both indexes.
+    pub async fn mark_damaged(&self, damage: Damage) -> Result<(), Problem> {
+        self.amend(&[("repair", damage.name())]).await
+    }
+
+    /// Records that the sweep named `sweep` is done, unless a later one has come due.
+    pub async fn mark_swept(&self, sweep: &str) -> Result<(), Problem> {
+        if self.record().await?.sweep() == Some(sweep) {
+            self.amend(&[("sweep", "")]).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn erase_record(&self) -> Result<(), Problem> {
+        self.lease.write(&ERASE, &[], &FIELDS).await
+    }
+
+    pub(super) async fn amend(&self, fields: &[(&str, &str)]) -> Result<(), Problem> {
+        self.lease.write(&AMEND, &[self.keys.set.as_bytes()], fields).await
+    }
+}
+
+fn now() -> String {
+    jiff::Timestamp::now().as_second().to_string()
+}

@@ -1,0 +1,84 @@
+//! Reading the live set in one pass.
+
+use futures::future::try_join_all;
+use redis::cmd;
+use tokio::sync::mpsc;
+
+use super::disturbed;
+use crate::{
+    api::{Problem, Reason},
+    kinds::cohort::{
+        list::{List, Sorter, Workspace},
+        source::{MEMBER_LIMIT, MemberSink},
+    },
+    store::redis::{Node, Redis},
+};
+
+/// From this size on, four parts are read at once, so that Redis never waits for the worker.
+const SPLIT_FROM: u64 = 50_000;
+
+type Page = Vec<Vec<u8>>;
+
+/// Reads `set`, which has `size` members. It fails if it may have skipped any.
+///
+/// The whole pass uses one connection, since a cursor means nothing to another process. Weir's own
+/// writes are kept out by the lease, and others' show as a count that differs.
+pub async fn scan_set(
+    redis: &Redis,
+    set: &str,
+    size: u64,
+    page_size: i32,
+    workspace: &Workspace,
+) -> Result<List, Problem> {
+    if size == 0 {
+        return Ok(List::empty(workspace));
+    }
+    let node = redis.master_of(set.as_bytes()).await?;
+    let (pages, mut to_sort) = mpsc::channel::<Page>(8);
+    let read = async move {
+        let parts = if size < SPLIT_FROM { 1 } else { 4 };
+        let scans = (0..parts).map(|part| scan_part(&node, set, page_size, part, parts, &pages));
+        try_join_all(scans).await.map(drop)
+    };
+    let sort = workspace.run(move |workspace| {
+        let mut sorter = Sorter::new(workspace);
+        while let Some(page) = to_sort.blocking_recv() {
+            page.iter().try_for_each(|member| sorter.push(member))?;
+        }
+        sorter.finish(workspace)
+    });
+    let ((), members) = tokio::try_join!(read, sort)?;
+    let size_after: u64 = redis.query(set.as_bytes(), cmd("SCARD").arg(set)).await?;
+    if members.count != size || size_after != size {
+        return Err(disturbed(
+            "The scan of the set found another number of members than Redis counts",
+        ));
+    }
+    Ok(members)
+}
+
+/// Redis counts a cursor up from its highest bit, so cursors with the same lowest bits follow one
+/// another, and each such part can be read by itself. Were that to change, the count would show it.
+async fn scan_part(
+    node: &Node,
+    set: &str,
+    page_size: i32,
+    part: u64,
+    parts: u64,
+    pages: &mpsc::Sender<Page>,
+) -> Result<(), Problem> {
+    let mut cursor = part;
+    loop {
+        let (next, page): (u64, Page) =
+            node.query(cmd("SSCAN").arg(set).arg(cursor).arg("COUNT").arg(page_size)).await?;
+        if page.iter().any(|member| member.len() > MEMBER_LIMIT) {
+            let message =
+                format!("Set {set:?} has a member of more than {MEMBER_LIMIT} bytes. Remove it.");
+            return Err(Problem::new(Reason::KeyConflict, message));
+        }
+        if pages.send(page).await.is_err() || next == 0 || next % parts != part {
+            return Ok(());
+        }
+        cursor = next;
+    }
+}

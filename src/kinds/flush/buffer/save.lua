@@ -1,0 +1,20 @@
+-- Removes the first `trimmed` rows. Before that it copies some rows to the dead letters, each given by
+-- its offset and its error. After it, it publishes the messages that are left among the arguments.
+local trimmed, letters, channel, first_letter = ARGV[6], tonumber(ARGV[7]), ARGV[8], 9
+local first_message = first_letter + 2 * letters
+-- Scripts do not roll back, so a missing permission must show before the first copy.
+redis.call('LTRIM', segment, 0, -1)
+for i = first_letter, first_message - 1, 2 do
+  local offset, cause = ARGV[i], ARGV[i + 1]
+  redis.call('XADD', dead, '*', 'element', redis.call('LINDEX', segment, offset), 'error', cause)
+end
+redis.call('LTRIM', segment, trimmed, -1)
+local answer = store()
+for i = first_message, #ARGV do
+  local published = redis.pcall('PUBLISH', channel, ARGV[i])
+  if type(published) == 'table' then
+    answer[2] = published.err
+    break
+  end
+end
+return answer
