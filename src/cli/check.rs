@@ -42,7 +42,9 @@ pub(super) async fn run(options: Options, shutdown: CancellationToken) -> anyhow
         }
         for problem in problems {
             // A store that leaves the promise open is named, and does not stop a worker.
-            sound &= problem.reason == Reason::StoreUnverified;
+            if problem.reason != Reason::StoreUnverified {
+                sound = false;
+            }
             eprintln!("{}", problem.about(manifest));
         }
     }

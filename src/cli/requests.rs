@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use clap::Args;
 use futures::TryStreamExt;
 use kube::{
-    Api,
+    Api, ResourceExt,
     api::{DynamicObject, Patch, PatchParams},
     runtime::{WatchStreamExt, watcher::watch_object},
 };
@@ -75,8 +75,17 @@ impl Request {
             Self::Suspend => {
                 return Ok(ready.is_some_and(|it| it.reason == Reason::Suspended.to_string()));
             }
-            Self::Approve(what) => return Ok(!is_held(object, what)),
-            Self::Sync(value) => status.last_handled_sync.as_ref() == Some(value),
+            Self::Approve(what) => {
+                // An approval may restart the worker, which waits for nothing until it is back.
+                let restarting =
+                    [Reason::WorkerStarting, Reason::WaitingForLease].map(|it| it.to_string());
+                let is_back = ready.is_some_and(|it| !restarting.contains(&it.reason));
+                return Ok(is_back && !is_held(object, what));
+            }
+            // The annotation is this request's, or that of a later one, which stands for both.
+            Self::Sync(_) => {
+                status.last_handled_sync.as_ref() == object.annotations().get(annotation::SYNC)
+            }
             Self::Resume => true,
         };
         match status.condition(ConditionType::Stalled).filter(|_| is_taken_up) {

@@ -57,7 +57,9 @@ async fn once(
         .collect();
     let mut success = true;
     while let Some((manifest, findings)) = runs.next().await {
-        success &= findings.iter().all(Result::is_ok);
+        if findings.iter().any(Result::is_err) {
+            success = false;
+        }
         let print = || findings.iter().try_for_each(|finding| print_finding(manifest, finding));
         host.progress.as_ref().map_or_else(print, |bars| bars.suspend(print))?;
     }

@@ -58,6 +58,8 @@ pub struct Election {
     pub key: String,
     /// `spec.leaseDuration`.
     pub duration: Duration,
+    /// What the work runs, for [`Redis::check_permissions`].
+    pub calls: &'static [&'static str],
     /// How long work has to end by itself after a stop.
     pub grace: Duration,
     /// Set if the lease goes with a user's key. Another resource's lease is not even asked for.
@@ -66,14 +68,19 @@ pub struct Election {
 
 impl Election {
     /// An election by a lease of the resource's own, whose work ends at once at a stop.
-    pub fn new(redis: Redis, key: &str, duration: Duration) -> Self {
-        Self { redis, key: key.into(), duration, grace: Duration::ZERO, claim: None }
+    pub fn new(
+        redis: Redis,
+        key: &str,
+        duration: Duration,
+        calls: &'static [&'static str],
+    ) -> Self {
+        Self { redis, key: key.into(), duration, calls, grace: Duration::ZERO, claim: None }
     }
 
-    /// Checks the masters, and that the lease could be taken. It writes nothing.
+    /// Checks the masters, and that the user may take the lease and do the work. It writes nothing.
     pub async fn survey(&self) -> Result<Survey, Problem> {
         let survey = self.redis.survey().await?;
-        self.lease().probe().await?;
+        self.redis.check_permissions(&self.key, &[Lease::CALLS, self.calls].concat()).await?;
         self.check_claim().await?;
         Ok(survey)
     }

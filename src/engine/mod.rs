@@ -28,7 +28,7 @@ pub use edits::Edits;
 pub use election::{Election, Standing};
 pub use kind::{Declared, Kind, KindOf};
 pub use listen::bind;
-pub use owner::{Claimant, KeyClaim, OwnerRecord, owned_elsewhere};
+pub use owner::{Claimant, KeyClaim, OwnerRecord};
 pub use pace::paced;
 pub use progress::{PROGRESS_LIMIT, ProgressClock};
 pub use report::Report;

@@ -2,9 +2,12 @@
 -- and the key with its unfinished work. The first pair is the caller's own kind.
 -- Returns nothing if the key is the caller's or may be, and with the action "take" makes it so.
 -- Otherwise returns the pair's index from 0, the owner, and whether only its work is in the way.
-local claimant, predecessor, action = ARGV[1], ARGV[2], ARGV[3]
+local claimant, take_over, action = ARGV[1], ARGV[2], ARGV[3]
 local own_record = KEYS[1]
 local recorded = redis.call('HGET', own_record, 'owner')
+local used_field = 'tookOver ' .. claimant
+local is_unused = take_over ~= '' and redis.call('HGET', own_record, used_field) ~= take_over
+local predecessor = is_unused and string.match(take_over, '^[^#]*')
 if recorded and recorded ~= claimant and recorded ~= predecessor then
   return {0, recorded, 0}
 end
@@ -26,6 +29,9 @@ end
 if action == 'take' then
   for _, record in ipairs(given_up) do
     redis.call('HDEL', record, 'owner')
+  end
+  if is_unused and (#given_up > 0 or (recorded and recorded ~= claimant)) then
+    redis.call('HSET', own_record, used_field, take_over)
   end
   if recorded ~= claimant then
     redis.call('HSET', own_record, 'owner', claimant)

@@ -15,29 +15,44 @@ static OWNER: Script = Script::new(WhenFull::Run, "", include_str!("owner.lua"))
 pub struct Claimant {
     /// The resource, as `NAMESPACE/NAME`.
     pub name: String,
-    /// The resource that it may take the data from.
-    pub predecessor: Option<String>,
+    /// Its annotation `weir.dev/take-over`: a resource's name, and perhaps `#` and a number. Each value
+    /// works once, so two resources that name each other do not keep swapping the data.
+    pub take_over: Option<String>,
 }
 
 impl Claimant {
     /// The resource of `assignment`.
     pub fn of<S: Spec>(assignment: &Assignment<S>) -> Self {
-        let predecessor = assignment.annotation(TAKE_OVER).map(str::to_owned);
-        Self { name: assignment.id.to_string(), predecessor }
+        let take_over = assignment.annotation(TAKE_OVER).map(str::to_owned);
+        Self { name: assignment.id.to_string(), take_over }
     }
 
-    /// Whether it may have what `owner`, a resource of its own kind, is recorded to own.
+    /// The resource that it asks to take the data from.
+    pub fn predecessor(&self) -> Option<&str> {
+        self.take_over.as_ref()?.split('#').next()
+    }
+
+    /// Whether `owner` is this resource, or the one that it asks to take the data from.
     pub fn may_take_from(&self, owner: &str) -> bool {
-        owner == self.name || Some(owner) == self.predecessor.as_deref()
+        owner == self.name || Some(owner) == self.predecessor()
     }
-}
 
-/// The refusal of `what`, which belongs to `owner` of `kind`.
-pub fn owned_elsewhere(what: impl Display, kind: &str, owner: &str) -> Problem {
-    let message = format!(
-        "{what} belongs to {kind} {owner}. Use another, or to hand it over suspend or delete that resource, and annotate this one with {TAKE_OVER}={owner}."
-    );
-    Problem::new(Reason::OwnedElsewhere, message)
+    /// The refusal of `what`, which belongs to `owner` of `kind`.
+    pub fn refusal(&self, what: impl Display, kind: &str, owner: &str) -> Problem {
+        let fix = match self.take_over.as_ref().filter(|_| self.predecessor() == Some(owner)) {
+            Some(used) => {
+                let round = used.rsplit('#').next().and_then(|it| it.parse().ok()).unwrap_or(1_u64);
+                let next = round.saturating_add(1);
+                format!(
+                    "This resource has taken it over before. To do so again, set {TAKE_OVER}={owner}#{next}"
+                )
+            }
+            None => format!(
+                "Use another, or to hand it over suspend or delete that resource, and annotate this one with {TAKE_OVER}={owner}"
+            ),
+        };
+        Problem::new(Reason::OwnedElsewhere, format!("{what} belongs to {kind} {owner}. {fix}."))
+    }
 }
 
 /// Where one kind records that it owns a user's Redis key.
@@ -83,14 +98,14 @@ impl KeyClaim {
         let purposes = records.iter().flat_map(|it| [it.record, it.work]);
         let keys: Vec<_> = purposes.map(|purpose| sibling_key(&self.key, purpose)).collect();
         let keys: Vec<_> = keys.iter().map(String::as_bytes).collect();
-        let Claimant { name, predecessor } = &self.claimant;
-        let args = (name, predecessor.as_deref().unwrap_or_default(), action);
+        let Claimant { name, take_over } = &self.claimant;
+        let args = (name, take_over.as_deref().unwrap_or_default(), action);
 
         let refusal: Option<(usize, String, bool)> = OWNER.run(redis, &keys, args).await?;
         let Some((index, owner, is_busy)) = refusal else { return Ok(()) };
         let (OwnerRecord { kind, how_to_finish, .. }, key) = (records[index], &self.key);
         if !is_busy {
-            return Err(owned_elsewhere(format_args!("Key {key:?}"), kind, &owner));
+            return Err(self.claimant.refusal(format_args!("Key {key:?}"), kind, &owner));
         }
         let message =
             format!("{kind} {owner} has unfinished work from key {key:?}. {how_to_finish}.");

@@ -94,7 +94,10 @@ impl Election {
 
     /// Returns whether this replica led until now.
     fn stop_writing(&self) -> bool {
-        std::mem::replace(&mut *self.deadline.lock(), Instant::now()) > Instant::now()
+        let (mut deadline, now) = (self.deadline.lock(), Instant::now());
+        let has_led = *deadline > now;
+        *deadline = now;
+        has_led
     }
 
     async fn attempt(&mut self, resigns: bool) -> bool {

@@ -1,8 +1,10 @@
-//! A Redis key has one owner of any kind, and a lease that cannot be taken is named.
+//! Becoming active: a key has one owner of any kind, and what keeps a worker from its work is named.
+
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Gateway, Manifest, Port, Postgres, Redis};
+use crate::support::{Gateway, Manifest, Port, Postgres, Redis, consistently, ensure};
 
 const KEY: &str = "cohort:vip";
 const KINDS: [&str; 3] = ["BufferFlush", "QueueHandoff", "CohortSync"];
@@ -118,4 +120,59 @@ async fn failure_to_take_the_lease_reaches_status_though_every_check_passes() {
         stores.redis.query::<()>(&["HSET", lease, "leaseHolder", "x", "leaseUntil", "junk"]).await;
         stores.resource(kind).serve().wait_for_output("RedisFailed").await;
     }
+}
+
+#[tokio::test]
+async fn annotation_that_was_used_does_not_take_the_data_back() {
+    let stores = Stores::start().await;
+    let mut budget = stores.resource("BufferFlush");
+    budget.resource["kind"] = "SinkBudget".into();
+    budget.resource["spec"] = json!({"queue": "q", "postgres": {"urlSecretRef": {"name": "keys", "key": "sink"}}, "budget": {"default": 1}});
+    let pairs = KINDS.map(|kind| [kind, kind]).into_iter().chain([["QueueHandoff", "BufferFlush"]]);
+    let mut same_budget = stores.resource("BufferFlush");
+    same_budget.resource = budget.resource.clone();
+    let pairs = pairs.map(|kinds| kinds.map(|kind| stores.resource(kind)));
+    for [mut first, mut second] in pairs.chain([[budget, same_budget]]) {
+        stores.redis.query::<()>(&["FLUSHALL"]).await;
+        second.resource["metadata"]["name"] = "b".into();
+        first.once().await.success();
+        second.annotate("weir.dev/take-over", "default/a");
+        second.once().await.success();
+        first.annotate("weir.dev/take-over", "default/b");
+        first.once().await.success();
+
+        let said = second.once().await.failure();
+        assert!(said.contains("take-over=default/a#2"), "{said}");
+        second.annotate("weir.dev/take-over", "default/a#2");
+        second.once().await.success();
+        assert!(first.once().await.failure().contains("OwnedElsewhere"));
+    }
+}
+
+#[tokio::test]
+async fn check_names_each_permission_that_a_worker_would_miss() {
+    let stores = Stores::start().await;
+    stores.redis.query::<()>(&["ACL", "SETUSER", "default", "-ltrim", "-zscore", "-sadd"]).await;
+    for (kind, missing) in KINDS.into_iter().zip(["'ltrim'", "'zscore'", "'sadd'"]) {
+        let said = stores.resource(kind).command(&["check", "--connect"]).run().await.failure();
+        assert!(said.contains("RedisForbidden") && said.contains(missing), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn gateway_that_loses_a_permission_does_not_keep_copying_what_it_holds() {
+    let redis = Redis::start().await;
+    let mut gateway = Gateway::start(json!({"url": redis.url()}), &[KEY], json!({})).await;
+    redis.query::<()>(&["RPUSH", KEY, "job"]).await;
+    let mut consumer = gateway.consumer().await;
+    consumer.ask(&format!("BLPOP {KEY} 0")).await;
+    redis.query::<()>(&["ACL", "SETUSER", "default", "-hdel"]).await;
+    drop(consumer);
+
+    gateway.process.wait_for_output("RedisForbidden").await;
+    consistently(Duration::from_secs(2), "one copy at most", async || {
+        let length = redis.query::<u64>(&["LLEN", KEY]).await;
+        ensure(length <= 1, length)
+    })
+    .await;
 }

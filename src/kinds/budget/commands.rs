@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::{Problem, Reason, sink_budget::SinkBudgetSpec},
     engine::{
-        Assignment, DeadLetterAction, DeadLetters, Finding, Reporter, Subject,
+        Assignment, Claimant, DeadLetterAction, DeadLetters, Finding, Reporter, Subject,
         dead_letters::{LISTED, PAGE_BYTES, check_all_found},
     },
 };
@@ -123,7 +123,8 @@ async fn open(assignment: &Assignment<SinkBudgetSpec>) -> Result<Queue, Problem>
     let queue = Queue::new(Config::of(assignment)?);
     let (owner,): (String,) =
         queue.one(format!("select (weir.queue_named({})).owner", queue.quoted)).await?;
-    if owner == assignment.id.to_string() { Ok(queue) } else { Err(queue.owned_by(&owner)) }
+    let claimant = Claimant { take_over: None, ..Claimant::of(assignment) };
+    if owner == claimant.name { Ok(queue) } else { Err(queue.refusal(&claimant, &owner)) }
 }
 
 async fn lines(queue: &Queue, query: String) -> Result<Vec<String>, Problem> {

@@ -112,14 +112,14 @@ impl<'a> Configurator<'a> {
         let (queue, generation) = (&self.queue.quoted, plan.generation);
         let [owner, spec, worker] =
             [&plan.claimant.name, &plan.stored.to_string(), &self.name].map(|it| literal(it));
-        let [predecessor, limits] = [plan.claimant.predecessor.as_deref(), limits].map(nullable);
+        let [take_over, limits] = [plan.claimant.take_over.as_deref(), limits].map(nullable);
         let call = format!(
-            "select * from weir.configure({queue}, {owner}, {predecessor}, {generation}, {spec}, {limits}, {worker})"
+            "select * from weir.configure({queue}, {owner}, {take_over}, {generation}, {spec}, {limits}, {worker})"
         );
         let (owner, in_force, is_leader): (String, bool, bool) = self.queue.one(call).await?;
         self.migrated = true;
         if owner != plan.claimant.name {
-            return Err(self.queue.owned_by(&owner));
+            return Err(self.queue.refusal(&plan.claimant, &owner));
         }
         let message = "A worker with a later generation has the queue. Waiting for that to stop.";
         in_force.then_some(is_leader).ok_or_else(|| Problem::new(Reason::WaitingForLease, message))

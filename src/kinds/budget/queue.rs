@@ -11,7 +11,7 @@ use sqlx::{AssertSqlSafe, FromRow, Row, postgres::PgRow};
 use super::config::Config;
 use crate::{
     api::{Problem, Reason},
-    engine::owned_elsewhere,
+    engine::Claimant,
     store::postgres::{Pool, PostgresError, Reasons, Server, literal, within},
 };
 
@@ -113,9 +113,9 @@ impl Queue {
         rows.await.inspect_err(|_| self.pool.clear())
     }
 
-    /// The refusal of a resource that is not `owner`.
-    pub fn owned_by(&self, owner: &str) -> Problem {
-        owned_elsewhere(format_args!("Queue {:?}", self.name), "SinkBudget", owner)
+    /// The refusal of `claimant`, since the queue is `owner`'s.
+    pub fn refusal(&self, claimant: &Claimant, owner: &str) -> Problem {
+        claimant.refusal(format_args!("Queue {:?}", self.name), "SinkBudget", owner)
     }
 
     pub fn explain(&self, error: &PostgresError) -> Problem {

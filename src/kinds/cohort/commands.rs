@@ -17,7 +17,7 @@ use crate::{
         Problem, Reason,
         cohort_sync::{CohortSpec, CohortSyncSpec},
     },
-    engine::{Assignment, Election, Finding, Host},
+    engine::{Assignment, Finding, Host},
     store::{
         Backoff,
         redis::{Script, WhenFull},
@@ -181,10 +181,7 @@ async fn check_redis(config: &Config) -> Result<(), Problem> {
     /// A refresh writes to many slots at once, which a sharding proxy refuses.
     static ACROSS_SLOTS: Script = Script::new(WhenFull::Run, "", "return 1");
     let redis = config.redis();
-    let safety = Election::new(redis.clone(), &config.keys.election, config.lease_duration)
-        .survey()
-        .await?
-        .safety();
+    let safety = config.election(&redis).survey().await?.safety();
     if !redis.is_cluster() {
         ACROSS_SLOTS.run::<()>(&redis, &[b"weir:{a}", b"weir:{b}"], None::<u8>).await?;
     }

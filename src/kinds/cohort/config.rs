@@ -8,9 +8,29 @@ use crate::{
         Problem, Size,
         cohort_sync::{CohortSyncSpec, DiffOptions},
     },
-    engine::{Assignment, ResourceId},
+    engine::{Assignment, Election, ResourceId},
     store::redis::{Redis, RedisSettings},
 };
+
+/// What refreshes, repairs and pruning run in Redis.
+const CALLS: &[&str] = &[
+    "type KEY",
+    "exists KEY",
+    "hgetall KEY",
+    "hscan KEY 0",
+    "hrandfield KEY",
+    "hincrby KEY f 1",
+    "sadd KEY m",
+    "srem KEY m",
+    "scard KEY",
+    "sscan KEY 0",
+    "smismember KEY m",
+    "scan 0",
+    "rename KEY KEY",
+    "expire KEY 1",
+    "persist KEY",
+    "unlink KEY",
+];
 
 /// The part of an assignment that all cohorts share. A change to it restarts every cohort.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +60,11 @@ impl Config {
             diff: spec.diff,
             scratch_size: spec.common.scratch_size(),
         })
+    }
+
+    /// The election of the active worker, held in `redis`.
+    pub fn election(&self, redis: &Redis) -> Election {
+        Election::new(redis.clone(), &self.keys.election, self.lease_duration, CALLS)
     }
 
     /// A new handle on the resource's Redis.

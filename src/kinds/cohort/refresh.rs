@@ -104,7 +104,7 @@ pub async fn empty_out(
         context,
         cohort,
         indexes,
-        &Claimant { name: context.config.id.to_string(), predecessor: None },
+        &Claimant { name: context.config.id.to_string(), take_over: None },
     )
     .await?;
     let (current, nobody) = (run.read_current().await?, List::empty(&run.workspace));

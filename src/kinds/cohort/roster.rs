@@ -104,7 +104,9 @@ impl Roster {
         if let Some(Entry { health, task: Some(task) }) = old
             && task.job == job
         {
-            task.cues.send_if_modified(|old| std::mem::replace(old, cues.clone()) != cues);
+            if *task.cues.borrow() != cues {
+                task.cues.send_replace(cues);
+            }
             return Entry { health, task: Some(task) };
         }
         let (cues, cues_seen) = watch::channel(cues);

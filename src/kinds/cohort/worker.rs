@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{Problem, Reason, Role, Safety, annotation, cohort_sync::CohortSyncSpec},
-    engine::{Assignment, Edits, Election, Host, Report, Reporter, Standing, Worker},
+    engine::{Assignment, Edits, Host, Report, Reporter, Standing, Worker},
 };
 
 const CENSUS_RETRY: Duration = Duration::from_secs(1);
@@ -25,9 +25,7 @@ type Census = Result<Vec<Cohort>, Problem>;
 pub async fn run(context: Arc<Context>, worker: Worker<CohortSyncSpec>) {
     let Worker { mut edits, host, reporter, stop } = worker;
     let (standing, standings) = watch::channel(Standing::default());
-    let config = &context.config;
-    let election =
-        Election::new(context.redis.clone(), &config.keys.election, config.lease_duration);
+    let election = context.config.election(&context.redis);
     // The lease is kept until every cohort's task has ended.
     let resign = CancellationToken::new();
     let observe = |new| drop(standing.send_replace(new));

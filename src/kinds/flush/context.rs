@@ -12,6 +12,22 @@ use crate::{
 /// How long running inserts are waited for at a stop. Past it their outcomes are left unknown.
 const GRACE: Duration = Duration::from_secs(15);
 
+/// What a flusher runs in Redis.
+const CALLS: &[&str] = &[
+    "type KEY",
+    "hgetall KEY",
+    "hincrby KEY f 1",
+    "llen KEY",
+    "lrange KEY 0 0",
+    "lindex KEY 0",
+    "ltrim KEY 0 0",
+    "lmove KEY KEY left left",
+    "rename KEY KEY",
+    "persist KEY",
+    "xadd KEY * f 1",
+    "xlen KEY",
+];
+
 /// A flusher's stores.
 pub struct Context {
     /// What this was built from.
@@ -39,7 +55,7 @@ impl Context {
     /// The election for the lease in the buffer's record.
     pub fn election(&self) -> Election {
         let Config { keys, lease_duration, claim, .. } = &self.config;
-        let election = Election::new(self.redis.clone(), &keys.record, *lease_duration);
+        let election = Election::new(self.redis.clone(), &keys.record, *lease_duration, CALLS);
         Election { grace: GRACE, claim: Some(claim.clone()), ..election }
     }
 }

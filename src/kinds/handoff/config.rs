@@ -9,7 +9,7 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::OWNER_RECORD;
+use super::{OWNER_RECORD, exchange::CALLS};
 use crate::{
     api::{
         Problem, Reason,
@@ -42,7 +42,7 @@ impl Config {
     }
 
     pub fn election(&self, lease_duration: Duration) -> Election {
-        Election::new(Redis::new(self.redis.clone()), &self.election_key, lease_duration)
+        Election::new(Redis::new(self.redis.clone()), &self.election_key, lease_duration, CALLS)
     }
 }
 

@@ -21,6 +21,33 @@ use crate::{
 /// It moves elements and frees them, so it must run when Redis is full.
 static EXCHANGE: Script = Script::new(WhenFull::Run, "", include_str!("exchange.lua"));
 
+/// What the script runs.
+pub const CALLS: &[&str] = &[
+    "time",
+    "type KEY",
+    "exists KEY",
+    "unlink KEY",
+    "hget KEY f",
+    "hmget KEY f",
+    "hset KEY f 1",
+    "hdel KEY f",
+    "hlen KEY",
+    "llen KEY",
+    "lpop KEY",
+    "rpop KEY",
+    "lpush KEY e",
+    "rpush KEY e",
+    "zadd KEY 0 m",
+    "zrem KEY m",
+    "zscore KEY m",
+    "zcard KEY",
+    "zrange KEY 0 0",
+    "zpopmin KEY",
+    "zpopmax KEY",
+    "xadd KEY * f 1",
+    "xlen KEY",
+];
+
 /// A hold's name among those of one task: the number of its take, and its place in that.
 pub type HoldId = u64;
 /// The bits of a [`HoldId`] that give the place.
@@ -33,7 +60,7 @@ pub struct Keys {
     siblings: Vec<String>,
     /// The random name of the task that uses them.
     session: String,
-    /// Whether that task has found that no other resource owns the queue.
+    /// Whether that task has found that it may run the script, and that no other resource owns the queue.
     is_claimed: AtomicBool,
 }
 
@@ -138,10 +165,16 @@ impl Exchange {
         let queue = &keys.queue;
         loop {
             if !keys.is_claimed.load(Relaxed) {
+                redis.check_permissions(queue, CALLS).await?;
                 claim(&settings.claimant, queue).take(redis).await?;
                 keys.is_claimed.store(true, Relaxed);
             }
-            match self.send(redis, keys, settings).await? {
+            let reply = self.send(redis, keys, settings).await;
+            // Until the permission is back, another try would only repeat the script's first half.
+            if reply.as_ref().is_err_and(|problem| problem.reason == Reason::RedisForbidden) {
+                keys.is_claimed.store(false, Relaxed);
+            }
+            match reply? {
                 Value::BulkString(refusal) if refusal == b"unclaimed" => {
                     keys.is_claimed.store(false, Relaxed)
                 }

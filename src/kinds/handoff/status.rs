@@ -112,6 +112,7 @@ pub fn report(
         held: Some(all.iter().map(|it| it.held).sum()),
         dead_letters: Some(all.iter().map(|it| it.dead).sum()),
     });
+    let noun = if queues.len() == 1 { "queue" } else { "queues" };
     let stall = queues.iter().find_map(|queue| queue.stall());
     let report = Report {
         role: Role::Active,
@@ -120,7 +121,7 @@ pub fn report(
         is_unfit: standing.lineage.is_empty(),
         problem: refused_edit.or(standing.problem()).or(found.err()).or(stall),
         safety: standing.safety.clone(),
-        summary: format!("Serving {} queues on port {port}.", queues.len()),
+        summary: format!("Serving {} {noun} on port {port}.", queues.len()),
         ..Report::default()
     };
     report.with_detail(&detail)

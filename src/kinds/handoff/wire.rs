@@ -20,7 +20,7 @@ use super::resp;
 /// What a client may have sent and not had answered, before and after its login.
 pub const STRANGER_BYTES: usize = 8 << 10;
 pub const CLIENT_BYTES: usize = 16 << 20;
-/// What all clients together may have, beyond a login_permit's share each.
+/// What all clients together may have, beyond what each may have before it logs in.
 pub const SHARED_BYTES: usize = 256 << 20;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -17,18 +17,20 @@ pub struct Version {
 impl Version {
     /// Reads `text`, if it is a version.
     pub fn parse(text: &str) -> Option<Self> {
-        static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-            let build = "-(?:b|alpha|beta|rc)[.]?([0-9]{1,9})(?:[-+_.]|$)";
-            [VERSION, build].map(|pattern| Regex::new(pattern).expect("it is a constant"))
-        });
+        fn regex(pattern: &str) -> Regex {
+            Regex::new(pattern).expect("it is a constant")
+        }
+        static NUMBERS: LazyLock<Regex> = LazyLock::new(|| regex(VERSION));
+        static BUILD: LazyLock<Regex> =
+            LazyLock::new(|| regex("-(?:b|alpha|beta|rc)[.]?([0-9]{1,9})(?:[-+_.]|$)"));
         let mut key = [0; 8];
-        for (place, number) in key.iter_mut().zip(PATTERNS[0].captures(text)?[1].split('.')) {
+        for (place, number) in key.iter_mut().zip(NUMBERS.captures(text)?[1].split('.')) {
             *place = number.parse().ok()?;
         }
         let stages = [("-alpha", 0), ("-beta", 1), ("-rc", 2), ("-pre", 2), ("-dev", 2)];
         key[6] =
             stages.into_iter().find(|(word, _)| text.contains(word)).map_or(3, |(_, rank)| rank);
-        key[7] = PATTERNS[1].captures(text).and_then(|build| build[1].parse().ok()).unwrap_or(0);
+        key[7] = BUILD.captures(text).and_then(|build| build[1].parse().ok()).unwrap_or(0);
         Some(Self { text: text.into(), key })
     }
 

@@ -38,6 +38,9 @@ pub struct Lease {
 }
 
 impl Lease {
+    /// What holding a lease runs, for [`Redis::check_permissions`].
+    pub const CALLS: &[&str] = &["time", "hget KEY f", "hmget KEY f", "hset KEY f 1", "hdel KEY f"];
+
     /// A lease in hash `key` that is not held yet. It lasts for `duration` from each renewal.
     pub fn new(redis: &Redis, key: &str, duration: Duration) -> Arc<Self> {
         Arc::new(Self {
@@ -47,11 +50,6 @@ impl Lease {
             term: Term::new(duration),
             unsettled: 0.into(),
         })
-    }
-
-    /// Checks that Redis would let this user take the lease and give it up. It writes nothing.
-    pub async fn probe(&self) -> Result<(), Problem> {
-        self.ask("probe").await.map(drop)
     }
 
     /// Waits for the lease, runs `work` while renewing it, and gives it up. `on_wait` is called each

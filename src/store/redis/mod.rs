@@ -9,6 +9,7 @@ mod error;
 mod keys;
 mod layout;
 mod node;
+mod permissions;
 mod replicas;
 mod route;
 mod script;

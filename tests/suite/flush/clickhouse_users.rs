@@ -172,7 +172,7 @@ async fn setting_that_cannot_be_pinned_is_refused_by_name() {
         "{refusal}"
     );
     assert_eq!(rig.sink.inserts.count(), 0);
-    rig.sql(refusal.split_once("Run: ").unwrap().1).await;
+    rig.sql(refusal.split_once('\n').unwrap().1).await;
     rig.flush_all().await;
     rig.assert_flushed(0..10).await;
 }

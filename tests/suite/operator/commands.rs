@@ -43,6 +43,11 @@ async fn suspend_resume_sync_and_approve_wait_for_their_effect_and_argo_cd_reads
     weir(&["resume", RESOURCE, "-n", "default", "--context", "weir"]).await.success();
     assert_eq!(health().await, "Healthy");
 
+    let syncs = [(); 3].map(|()| weir(&["sync", RESOURCE]));
+    for sync in futures::future::join_all(syncs).await {
+        sync.success();
+    }
+
     world.exports.put("/vip", "");
     let held = weir(&["sync", RESOURCE]).await.failure();
     assert_eq!(health().await, "Degraded");

@@ -150,9 +150,13 @@ impl Redis {
         format!("rediss://{}:{}", self.options.address, port.number())
     }
 
-    /// A new, authenticated connection.
+    /// A new, authenticated connection. Sentinel closes all of a server's when it changes its role.
     pub async fn connect(&self) -> MultiplexedConnection {
-        self.try_connect().await.expect("a connection to Redis")
+        match self.try_connect().await {
+            Err(error) if error.is_connection_dropped() => self.try_connect().await,
+            outcome => outcome,
+        }
+        .expect("a connection to Redis")
     }
 
     /// Runs one command on a new connection.
@@ -164,7 +168,12 @@ impl Redis {
 
     /// A field of `INFO`, or nothing if it has no such field.
     pub async fn info(&self, field: &str) -> String {
-        self.query::<InfoDict>(&["INFO", "everything"]).await.get(field).unwrap_or_default()
+        let ask = redis::cmd("INFO").arg("everything").take();
+        let info: InfoDict = eventually("an answer to INFO", async || {
+            ask.query_async(&mut self.connect().await).await.map_err(|error| error.to_string())
+        })
+        .await;
+        info.get(field).unwrap_or_default()
     }
 
     /// Waits until this replica has everything that `master` has now.

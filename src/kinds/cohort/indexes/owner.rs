@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Damage, Indexes, Record, disturbed, record::FORMAT};
 use crate::{
     api::Problem,
-    engine::{Claimant, KeyClaim, owned_elsewhere},
+    engine::{Claimant, KeyClaim},
     kinds::{OWNER_RECORDS, cohort::OWNER_RECORD},
     store::{
         lease::FencedScript,
@@ -61,7 +61,7 @@ impl Indexes<'_> {
             tokio::try_join!(self.record(), self.registry_entry(), claim.check(self.redis()))?;
         let registered = parse(&entry);
         if let Some(other) = registered.as_ref().filter(|it| !claimant.may_take_from(&it.owner)) {
-            return Err(owned_elsewhere("Its id", OWNER_RECORD.kind, &other.owner));
+            return Err(claimant.refusal("Its id", OWNER_RECORD.kind, &other.owner));
         }
 
         let memberships = self.shared.memberships.text();
@@ -74,11 +74,12 @@ impl Indexes<'_> {
         if other_index || other_set || record_lost {
             fields.push(("repair", damage));
         }
-        // The record goes first: an entry with no record is the sign of a record that was lost.
-        self.amend(&fields).await?;
-        if claimant.predecessor.is_some() {
+        // The record goes first: an entry with no record is the sign of a record that was lost. So a
+        // lost one gets its owner only together with the note that it needs repair.
+        if claimant.take_over.is_some() && !record_lost {
             claim.take(self.redis()).await?;
         }
+        self.amend(&fields).await?;
         let ours = Registration { owner: owner.into(), set: self.keys.set.clone() };
         if registered.as_ref() != Some(&ours) {
             let ours = serde_json::to_string(&ours).expect("two strings are valid JSON");

@@ -65,7 +65,7 @@ impl ReadAhead {
     }
 }
 
-/// Where a read_ahead's task puts bytes.
+/// Where the task that reads ahead puts bytes.
 pub struct Outlet {
     messages: mpsc::Sender<Message>,
     /// Fires at the first read. Until then one batch is all that is held, since a download may have to

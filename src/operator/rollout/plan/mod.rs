@@ -121,7 +121,9 @@ pub fn plan(facts: &Facts) -> Plan {
             && facts
                 .prerequisites(index)
                 .all(|(other, it)| facts.soak_left(it, &plan.flags[other]).is_none());
-        status.may_start_on &= is_ripe || facts.showing(index, Off).is_none();
+        if !is_ripe && facts.showing(index, Off).is_some() {
+            status.may_start_on = false;
+        }
         plan.flags.push(status);
     }
     plan.pending = facts.first_pending(&plan.flags, is_users_turn);

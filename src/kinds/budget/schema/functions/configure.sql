@@ -62,7 +62,11 @@ begin
     on conflict do nothing;
     perform pg_advisory_xact_lock(weir.lock_space(), (weir.queue_named(queue)).id);
     named := weir.queue_named(queue);
-    found_owner := case when named.owner = predecessor then owner else named.owner end;
+    -- `predecessor` is the annotation weir.dev/take-over, and each value of that works once.
+    found_owner := case
+        when named.owner = split_part(predecessor, '#', 1) and named.took_over ->> owner is distinct from predecessor
+        then owner else named.owner
+    end;
     changed := named.spec <> spec;
     in_force := found_owner = owner and not (
         changed and named.owner = owner and named.generation > generation and named.confirmed_at > now() - interval '10s'
@@ -75,6 +79,7 @@ begin
     update weir.queues q
     set owner = owner, generation = case when changed then generation else greatest(q.generation, generation) end,
         spec = case when changed then spec else q.spec end, confirmed_at = now(),
+        took_over = case when q.owner = owner then q.took_over else q.took_over || jsonb_build_object(owner, predecessor) end,
         steward = case when is_steward then worker else q.steward end,
         steward_until = case when is_steward then now() + interval '6s' else q.steward_until end
     where q.id = named.id

@@ -6,6 +6,9 @@ alter table weir.groups
     add column down_until timestamptz;
 create index groups_down on weir.groups (queue) where down_since is not null;
 
+-- For each resource that has taken the queue over, the annotation that it last did so with.
+alter table weir.queues add column took_over jsonb not null default '{}';
+
 -- Leases that ran out and cost their jobs an attempt. A worker that turns out to be alive undoes that.
 create table weir.lapses (
     lease bigint primary key,

@@ -247,7 +247,11 @@ impl Table {
 
     fn pruning_is_due(&self) -> bool {
         let (mut due, now) = (self.sink.pruning_due.lock(), Instant::now());
-        now >= *due && std::mem::replace(&mut *due, now + PRUNING_PAUSE) <= now
+        let is_due = now >= *due;
+        if is_due {
+            *due = now + PRUNING_PAUSE;
+        }
+        is_due
     }
 }
 
