@@ -107,7 +107,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn figure_that_moves_or_flickers_waits_and_one_that_stands_is_never_sent_again() {
         assert_eq!(passed_on(|second| 1 + second / 7).await, [(0, 1), (30, 5)]);
-        assert_eq!(passed_on(|second| second % 2).await, [(0, 0), (31, 1)]);
+        assert_eq!(passed_on(|second| second % 2).await, [(0, 0), (30, 1)]);
         assert_eq!(passed_on(|_| 7).await, [(0, 7)]);
     }
 }
