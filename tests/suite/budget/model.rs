@@ -73,12 +73,14 @@ impl Trial {
     }
 
     async fn enqueue(&mut self, payload: u32) {
-        let (org, group) = (self.random.choice(ORGS).unwrap(), format!("g{}", self.random.u8(..6)));
+        // Orgs get their first jobs one after another, so edits also meet those that have had none.
+        let org = self.random.choice(&ORGS[..ORGS.len().min(1 + payload as usize / 25)]).unwrap();
+        let group = format!("g{}", self.random.u8(..6));
         self.rig
             .postgres
             .execute(&format!("select weir.enqueue('a', '{org}', '{group}', '{payload}')"))
             .await;
-        self.model.groups.entry((org.into(), group)).or_default().push_back(payload);
+        self.model.groups.entry((org.to_string(), group)).or_default().push_back(payload);
     }
 
     async fn claim(&mut self) {

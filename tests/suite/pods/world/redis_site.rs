@@ -53,7 +53,8 @@ impl RedisSite {
     pub async fn start(node: &Node, layout: Layout) -> Self {
         let options = Redis::options()
             .args(["--appendonly", "yes", "--appendfsync", "always"])
-            .args(["--user", "weir", "on", &format!(">{PLANTED}-1"), "~*", "&*", "+@all"]);
+            // Sentinel rewrites this file, and a user who was also an argument would then stand twice.
+            .config(&format!("user weir on >{PLANTED}-1 ~* &* +@all\n"));
         let reachable = options.clone().address(node.address());
         match layout {
             Layout::Sentinel => Self::Replicated(ReplicatedRedis::under_sentinels(reachable).await),
