@@ -94,7 +94,7 @@ impl RedisSite {
             Self::Standalone { servers, .. } => servers[0].restart().await,
             Self::Replicated(redis) => {
                 let shard = redis.shard_of(key);
-                redis.shards[shard].master.restart().await;
+                restart_replicated(&mut redis.shards[shard].master).await;
                 redis.settle().await;
             }
         }
@@ -127,6 +127,12 @@ impl RedisSite {
     }
 }
 
+/// Sentinel may have saved the server's settings while it was kept from replicating.
+async fn restart_replicated(server: &mut Redis) {
+    server.restart().await;
+    server.resume_replicating().await;
+}
+
 impl World {
     /// Has the master of `key` replaced by a replica that lacks its last writes.
     pub async fn lose_master(&mut self, key: &str, ending: Ending) {
@@ -152,7 +158,7 @@ impl World {
         let pair = &mut redis.shards[shard];
         pair.master.resume_replicating().await;
         match ending {
-            Ending::Killed => pair.replica.restart().await,
+            Ending::Killed => restart_replicated(&mut pair.replica).await,
             Ending::Stalled => pair.replica.thaw(),
             Ending::Deposed => {}
         }
