@@ -1,4 +1,4 @@
-{{/* CEL that reads flags and versions as src/rollout/reading.rs and version.rs do. */}}
+{{/* CEL that reads flags and versions as src/operator/rollout/reading.rs and version.rs do. */}}
 
 {{/* The values that container c gives flag f, in order. '$(' stands for one that cannot be seen. */}}
 {{- define "weir.flagValues" -}}
