@@ -9,7 +9,7 @@ use std::{
 };
 
 pub use rustix::process::Signal;
-use rustix::process::{Pid, kill_process};
+use rustix::process::{Pid, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::NamedTempFile;
 
 use super::{ensure, eventually};
@@ -83,8 +83,11 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// Returns once every thread has stopped. On a busy machine they run on for a while after the signal.
     pub fn freeze(&mut self) {
         self.signal(Signal::STOP);
+        let stopped = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(Pid::from_child(&self.child)), stopped).unwrap();
     }
 
     pub fn thaw(&mut self) {
