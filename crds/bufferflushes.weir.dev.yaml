@@ -86,6 +86,25 @@ spec:
                     minimum: 1.0
                     type: integer
                 type: object
+              deadLetters:
+                default:
+                  maxBytes: 256Mi
+                description: Where bad rows are kept.
+                properties:
+                  maxBytes:
+                    default: 256Mi
+                    description: >-
+                      How much of Redis they may take. Past that, or a quarter of its maxmemory, rows
+                      wait.
+                    maxLength: 20
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size such as 192Mi or 1Gi
+                      rule: string(self).matches('^[0-9]{1,13}([.][0-9]{1,3})?([KMGT]i|[kMGT])?$')
+                    - message: write 1Ki or more
+                      rule: "!string(self).matches('^[0-9]{1,13}([.][0-9]{1,3})?([KMGT]i|[kMGT])?$') || quantity(string(self)).compareTo(quantity('1Ki')) >= 0"
+                type: object
               leaseDuration:
                 default: 15s
                 description: How long a dead worker's work waits for another.

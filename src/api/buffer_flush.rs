@@ -52,6 +52,9 @@ pub struct BufferFlushSpec {
     /// Whether a field that is no column makes its row a bad one.
     #[serde(default)]
     pub unknown_fields: UnknownFields,
+    /// Where bad rows are kept.
+    #[serde(default)]
+    pub dead_letters: DeadLetterOptions,
     /// Messages to publish after each commit.
     pub notify: Option<Notify>,
     /// The lock of the flusher being replaced. Weir takes rows only while it holds this.
@@ -146,6 +149,21 @@ impl Default for BatchOptions {
             max_delay: Duration::seconds(1),
             in_flight: 2,
         }
+    }
+}
+
+/// Where bad rows are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DeadLetterOptions {
+    /// How much of Redis they may take. Past that, or a quarter of its maxmemory, rows wait.
+    #[schemars(transform = Size::at_least(Size(1024)))]
+    pub max_bytes: Size,
+}
+
+impl Default for DeadLetterOptions {
+    fn default() -> Self {
+        Self { max_bytes: Size::mebibytes(256) }
     }
 }
 

@@ -171,6 +171,8 @@ reasons! {
         SinkCannotDeduplicate,
         /// The sink takes none of the waiting rows.
         SinkRejectsRows,
+        /// The next row is bad, and the dead letters are at their bound.
+        DeadLettersFull,
         /// A materialized view failed after its table had taken the rows.
         SinkViewFailed,
         /// A batch may or may not be in the sink, which can no longer tell.

@@ -10,7 +10,7 @@ use crate::engine::{Command, DeadLetterAction, DeadLetters};
 
 #[derive(Subcommand)]
 pub(super) enum Options {
-    /// Describes the oldest hundred.
+    /// Describes the oldest hundred, and counts all by cause.
     List(Target),
     /// Prints all of them as JSON lines.
     Export(Target),

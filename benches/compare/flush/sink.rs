@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::data;
+use std::time::Duration;
+
+use super::data::{self, Shape};
 use crate::support::{ClickHouse, Postgres};
 
 pub enum Sink {
@@ -12,11 +14,11 @@ pub enum Sink {
 
 impl Sink {
     /// Leaves an empty table, and nothing to do in the background.
-    pub async fn reset(&self) {
+    pub async fn reset(&self, shape: Shape) {
         match self {
             Self::ClickHouse(server) => {
                 server.query("DROP TABLE IF EXISTS $db.events SYNC").await;
-                server.query(&data::clickhouse_table()).await;
+                server.query(&data::clickhouse_table(shape)).await;
             }
             Self::Postgres(server) => {
                 server
@@ -33,6 +35,15 @@ impl Sink {
             Self::Postgres(server) => server.column("select count(*) from events").await,
         };
         count[0].parse().unwrap()
+    }
+
+    /// The CPU time that ClickHouse has spent so far, and how many parts inserts have made for the table.
+    pub async fn work(&self) -> (Duration, u64) {
+        let Self::ClickHouse(server) = self else { return Default::default() };
+        let number = async |query: &str| server.query(query).await[0].parse::<u64>().unwrap();
+        let cpu = "SELECT sum(value) FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')";
+        let parts = "SELECT max(max_block_number) FROM system.parts WHERE table = 'events'";
+        (Duration::from_micros(number(cpu).await), number(parts).await)
     }
 
     /// `spec.sink`, and the Secret's entry `sink`.

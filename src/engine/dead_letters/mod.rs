@@ -1,9 +1,12 @@
-//! Dead letters in Redis: a stream beside each queue, with the fields `element`, `error` and, from a
-//! sorted set, `score`. Engines add to it in their own scripts, and `weir dead-letters` does the rest.
+//! Dead letters in Redis: a stream beside each queue. Each has the fields `element` and `error`, and
+//! may have `score`, or `cause`, `field` and `value`. Engines add to it in their own scripts.
 
-use std::collections::HashMap;
+mod causes;
+
+use std::{borrow::Cow, collections::HashMap};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use causes::Causes;
 use redis::cmd;
 use serde_json::json;
 
@@ -21,6 +24,10 @@ pub const LISTED: usize = 100;
 /// The size of one page of an export, but for its last letter.
 pub const PAGE_BYTES: usize = 256 << 10;
 const PAGE_LETTERS: usize = 1000;
+/// How many letters `weir dead-letters list` counts by cause.
+const COUNTED: usize = 1_000_000;
+/// How many ids go into one call of `remove.lua`.
+const IDS_AT_ONCE: usize = 100;
 const PREVIEW_CHARS: usize = 60;
 
 /// The stream that holds the dead letters of `queue`.
@@ -36,7 +43,7 @@ pub async fn run(
 ) -> Result<Vec<String>, Problem> {
     futures::future::try_join_all(claims.iter().map(|claim| claim.check(redis))).await?;
     let queues: Vec<_> = claims.iter().map(|claim| claim.key.clone()).collect();
-    let streams = Streams { redis, queues: &queues };
+    let streams = Streams::new(redis, &queues);
     match asked.action {
         DeadLetterAction::List => streams.list().await,
         DeadLetterAction::Export => {
@@ -60,36 +67,45 @@ pub fn check_all_found(named: Option<usize>, found: u64) -> Result<(), Problem> 
     Err(Problem::new(Reason::CommandRefused, message))
 }
 
-struct Streams<'a> {
+/// The dead letters of some queues.
+pub struct Streams<'a> {
     redis: &'a Redis,
     queues: &'a [String],
 }
 
-struct Letter {
+/// One dead letter.
+pub struct Letter {
     /// The stream's id, and where there are several queues `@` and the queue.
-    id: String,
+    pub id: String,
     fields: HashMap<String, Vec<u8>>,
 }
 
-impl Streams<'_> {
+impl<'a> Streams<'a> {
+    /// The dead letters of `queues`.
+    pub fn new(redis: &'a Redis, queues: &'a [String]) -> Self {
+        Self { redis, queues }
+    }
+
     async fn list(&self) -> Result<Vec<String>, Problem> {
         let (mut total, mut lines, mut after) = (0, Vec::new(), None);
         for key in self.queues.iter().map(|queue| key_of(queue)) {
             total += self.redis.query::<usize>(key.as_bytes(), cmd("XLEN").arg(&key)).await?;
         }
-        while lines.len() < LISTED {
+        let mut causes = Causes::default();
+        while causes.letters() < total.min(COUNTED) {
             let page = self.page(after.as_deref()).await?;
             let Some(last) = page.last() else { break };
             after = Some(last.id.clone());
-            lines.extend(page.iter().map(Letter::describe));
+            lines.extend(page.iter().take(LISTED - lines.len()).map(Letter::describe));
+            page.iter().for_each(|letter| causes.add(letter.cause()));
         }
-        lines.truncate(LISTED);
         lines.push(format!("{} of {total} dead letters shown", lines.len()));
+        lines.extend(causes.lines(total));
         Ok(lines)
     }
 
     /// The next letters of the first queue that has any past `after`.
-    async fn page(&self, after: Option<&str>) -> Result<Vec<Letter>, Problem> {
+    pub async fn page(&self, after: Option<&str>) -> Result<Vec<Letter>, Problem> {
         let (first, mut position) = after.map_or(Ok((0, "0-0")), |id| self.locate(id))?;
         for queue in &self.queues[first..] {
             let (key, args) = (key_of(queue), (position, PAGE_LETTERS, PAGE_BYTES));
@@ -105,35 +121,60 @@ impl Streams<'_> {
     }
 
     async fn remove(&self, ids: Option<&[String]>, requeue: bool) -> Result<u64, Problem> {
-        let mut ranges = Vec::new();
         if let Some(ids) = ids {
-            for id in ids {
-                let (index, position) = self.locate(id)?;
-                ranges.push((&self.queues[index], position, position.to_owned()));
-            }
-        } else {
-            for queue in self.queues {
-                // A requeued element may be back at once, so the end is fixed first.
-                let key = key_of(queue);
-                let newest = cmd("XREVRANGE").arg(&key).arg(&["+", "-", "COUNT", "1"]).take();
-                let newest: Vec<(String, redis::Value)> =
-                    self.redis.query(key.as_bytes(), &newest).await?;
-                ranges.extend(newest.into_iter().map(|(id, _)| (queue, "-", id)));
-            }
+            let found = self.remove_each(ids.iter().map(String::as_str), requeue).await?;
+            return check_all_found(Some(ids.len()), found).map(|()| found);
         }
         let mut total = 0;
-        for (queue, from, to) in ranges {
+        for queue in self.queues {
+            // A requeued element may be back at once, so the end is fixed first.
             let key = key_of(queue);
-            let keys = &[key.as_bytes(), queue.as_bytes()][..1 + usize::from(requeue)];
-            while let removed @ 1.. = REMOVE.run::<u64>(self.redis, keys, (from, &to)).await? {
-                total += removed;
+            let newest = cmd("XREVRANGE").arg(&key).arg(&["+", "-", "COUNT", "1"]).take();
+            let newest: Vec<(String, redis::Value)> =
+                self.redis.query(key.as_bytes(), &newest).await?;
+            let all: Vec<_> = newest.iter().map(|(id, _)| ("-", id.as_str())).collect();
+            total += self.remove_ranges(queue, &all, requeue).await?;
+        }
+        Ok(total)
+    }
+
+    /// Removes the letters with these ids, and returns how many there were. With `requeue`, each goes to
+    /// the end of its queue in the same step.
+    pub async fn remove_each(
+        &self,
+        ids: impl Iterator<Item = &str>,
+        requeue: bool,
+    ) -> Result<u64, Problem> {
+        let mut ranges = vec![Vec::new(); self.queues.len()];
+        for id in ids {
+            let (index, position) = self.locate(id)?;
+            ranges[index].push((position, position));
+        }
+        let mut total = 0;
+        for (queue, ranges) in self.queues.iter().zip(ranges) {
+            for ranges in ranges.chunks(IDS_AT_ONCE) {
+                total += self.remove_ranges(queue, ranges, requeue).await?;
             }
         }
-        check_all_found(ids.map(<[String]>::len), total).map(|()| total)
+        Ok(total)
+    }
+
+    async fn remove_ranges(
+        &self,
+        queue: &str,
+        ranges: &[(&str, &str)],
+        requeue: bool,
+    ) -> Result<u64, Problem> {
+        let (key, mut total) = (key_of(queue), 0);
+        let keys = &[key.as_bytes(), queue.as_bytes()][..1 + usize::from(requeue)];
+        while let removed @ 1.. = REMOVE.run::<u64>(self.redis, keys, ranges).await? {
+            total += removed;
+        }
+        Ok(total)
     }
 
     /// The index of the letter's queue, and its id in that queue's stream.
-    fn locate<'a>(&self, id: &'a str) -> Result<(usize, &'a str), Problem> {
+    fn locate<'i>(&self, id: &'i str) -> Result<(usize, &'i str), Problem> {
         let (index, position) = match id.split_once('@') {
             Some((position, queue)) => (self.queues.iter().position(|it| it == queue), position),
             None => ((self.queues.len() == 1).then_some(0), id),
@@ -148,8 +189,23 @@ impl Streams<'_> {
 }
 
 impl Letter {
-    fn text(&self, field: &str) -> Option<std::borrow::Cow<'_, str>> {
-        self.fields.get(field).map(|bytes| String::from_utf8_lossy(bytes))
+    /// The element as it was in its queue.
+    pub fn element(&self) -> &[u8] {
+        self.fields.get("element").map_or(&[], Vec::as_slice)
+    }
+
+    /// One of its fields. It is empty if the letter has none of that name.
+    pub fn text(&self, field: &str) -> Cow<'_, str> {
+        self.fields.get(field).map(|bytes| String::from_utf8_lossy(bytes)).unwrap_or_default()
+    }
+
+    /// What it is counted under.
+    fn cause(&self) -> String {
+        match (&*self.text("field"), &*self.text("cause")) {
+            (_, "") => self.text("error").into(),
+            ("", cause) => cause.into(),
+            (field, cause) => format!("field {field:?}: {cause}"),
+        }
     }
 
     fn time(&self) -> String {
@@ -158,22 +214,25 @@ impl Letter {
     }
 
     fn describe(&self) -> String {
-        let [element, error] = ["element", "error"].map(|name| self.text(name).unwrap_or_default());
+        let [element, error, value] = ["element", "error", "value"].map(|name| self.text(name));
         let preview: String = element.chars().take(PREVIEW_CHARS).collect();
         let cut = if preview.len() < element.len() { "..." } else { "" };
-        let error = error.replace(char::is_control, " ");
-        format!("{}  {}  {preview:?}{cut}  {error}", self.id, self.time())
+        let value = if value.is_empty() { String::new() } else { format!("  (value: {value})") };
+        let fault = format!("{error}{value}").replace(char::is_control, " ");
+        format!("{}  {}  {preview:?}{cut}  {fault}", self.id, self.time())
     }
 
     fn to_json(&self) -> String {
         let mut letter = json!({"id": self.id, "time": self.time(), "error": self.text("error")});
-        let element = self.fields.get("element").map_or(&[][..], Vec::as_slice);
+        let element = self.element();
         match str::from_utf8(element) {
             Ok(text) => letter["element"] = text.into(),
             Err(_) => letter["elementBase64"] = BASE64_STANDARD.encode(element).into(),
         }
-        if let Some(score) = self.text("score") {
-            letter["score"] = score.into();
+        for name in ["score", "cause", "field", "value"] {
+            if !self.text(name).is_empty() {
+                letter[name] = self.text(name).into();
+            }
         }
         letter.to_string()
     }

@@ -46,6 +46,7 @@ pub async fn once(assignment: &Assignment<BufferFlushSpec>, stop: &CancellationT
             let before = Look::at(context).await?;
             let mut flusher = Flusher::take_over(context.clone(), lease).await?;
             flusher.drain(stop).await?;
+            flusher.look_for_awaited_columns().await?;
             let now = jiff::Timestamp::now().as_millisecond();
             while must_wait(flusher.buffer.seal(now).await, stop).await? {}
             flusher.drain(stop).await?;
@@ -53,7 +54,7 @@ pub async fn once(assignment: &Assignment<BufferFlushSpec>, stop: &CancellationT
 
             let after = Look::at(context).await?;
             let committed = after.ledger.committed - before.ledger.committed;
-            let dead = after.dead.saturating_sub(before.dead);
+            let dead = flusher.buffer.letters_written;
             Ok(format!("{committed} rows committed, {dead} made dead letters"))
         })
         .await

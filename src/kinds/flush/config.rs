@@ -30,6 +30,8 @@ pub struct Config {
     pub keys: Keys,
     /// `spec.batch`.
     pub batch: BatchOptions,
+    /// `spec.deadLetters.maxBytes`.
+    pub dead_letter_bytes: u64,
     /// `spec.notify`.
     pub notify: Option<Notify>,
     /// `spec.leaseDuration`.
@@ -54,6 +56,7 @@ impl Config {
             approvals: assignment.approvals(),
             keys: Keys::new(&spec.list_key, spec.legacy_lock_key.clone()),
             batch: spec.batch,
+            dead_letter_bytes: spec.dead_letters.max_bytes.0,
             notify: spec.notify.clone(),
             lease_duration: spec.common.lease_duration.0,
         })

@@ -1,8 +1,13 @@
 //! What the parts of a flusher share.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicI64},
+    time::Duration,
+};
 
-use super::{config::Config, sink::Sink, status::Status};
+use parking_lot::Mutex;
+
+use super::{buffer::LEAST_ROOM, config::Config, search::Search, sink::Sink, status::Status};
 use crate::{
     api::{Problem, buffer_flush::BufferFlushSpec},
     engine::{Assignment, Election},
@@ -26,6 +31,9 @@ const CALLS: &[&str] = &[
     "persist KEY",
     "xadd KEY * f 1",
     "xlen KEY",
+    "xrange KEY - +",
+    "xdel KEY 0-1",
+    "rpush KEY x",
 ];
 
 /// A flusher's stores.
@@ -38,13 +46,18 @@ pub struct Context {
     pub sink: Sink,
     /// Where it says how it is doing.
     pub status: Arc<Status>,
+    /// What the sink's rejections have shown.
+    pub search: Mutex<Search>,
+    /// The bytes that flushing has lately freed in Redis, less what dead letters have taken.
+    pub freed: AtomicI64,
 }
 
 impl Context {
     /// Handles on the stores, which connect on first use.
     pub fn new(config: Config, status: Arc<Status>) -> Arc<Self> {
         let (redis, sink) = (Redis::new(config.redis.clone()), Sink::new(config.sink.clone()));
-        Arc::new(Self { config, redis, sink, status })
+        let freed = AtomicI64::new(LEAST_ROOM as i64);
+        Arc::new(Self { config, redis, sink, status, search: Mutex::default(), freed })
     }
 
     /// The context of a one-off command, whose reports nobody reads.

@@ -1,16 +1,19 @@
 //! The BufferFlush engine: moves rows from a Redis list into a table, each once.
 //!
-//! Start at `flusher`, which is the protocol. `ledger` makes its decisions, `buffer` holds every
-//! write to Redis, and `sink` every insert.
+//! Start at `flusher`, which is the protocol. `screen` reads each row once, `ledger` and `search`
+//! make the decisions, `buffer` holds every write to Redis, and `sink` every insert.
 
 mod buffer;
 mod commands;
 mod config;
 mod context;
+mod fault;
 mod flusher;
+mod json;
 mod ledger;
 mod notify;
-mod rows;
+mod screen;
+mod search;
 mod sink;
 mod status;
 mod worker;

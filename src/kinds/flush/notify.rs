@@ -1,7 +1,5 @@
 //! Messages that follow a commit.
 
-use std::collections::HashMap;
-
 use crate::{
     api::{Problem, buffer_flush::Notify},
     store::redis::Redis,
@@ -11,12 +9,15 @@ use crate::{
 pub const MESSAGES_AT_ONCE: usize = 1000;
 
 /// One message for each value in `counts`.
-pub fn messages(notify: &Notify, counts: &HashMap<String, u64>) -> Vec<String> {
+pub fn messages<'a>(
+    notify: &Notify,
+    counts: impl Iterator<Item = (&'a str, usize)>,
+) -> Vec<String> {
     // The value goes in last, so that nothing within it is taken for a placeholder.
-    let message = |(value, count): (&String, &u64)| {
+    let message = |(value, count): (&str, usize)| {
         notify.message.replace("<count>", &count.to_string()).replace("<value>", value)
     };
-    counts.iter().map(message).collect()
+    counts.map(message).collect()
 }
 
 /// Publishes `messages` through the master of `key`.

@@ -110,6 +110,7 @@ async fn flush(
         if now >= lock_due {
             flusher.buffer.lock().await?;
             flusher.buffer.count_replicas().await?;
+            flusher.look_for_awaited_columns().await?;
             lock_due = now + lease.duration() / 4;
         }
         if unsealed == 0 {

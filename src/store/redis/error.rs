@@ -60,9 +60,15 @@ pub(super) fn explain(address: &Address, contact: Contact, error: &RedisError) -
         (_, "OOM") => {
             (Reason::RedisOutOfMemory, "is at maxmemory. Raise maxmemory or free some".into())
         }
+        (_, "STREAM") => (
+            Reason::KeyConflict,
+            format!(
+                "holds a stream at {detail}, and only lists are supported. Have producers RPUSH onto a list, and name that in a new resource"
+            ),
+        ),
         (_, "WRONGTYPE") => (
             Reason::KeyConflict,
-            format!("has a key of the wrong type ({detail}). Delete or rename that key"),
+            format!("has a key of the wrong type ({detail}). Check that the spec names the right key, and if so rename the one that is in the way"),
         ),
         (_, code)
             if code == "NOPERM"

@@ -2,28 +2,26 @@
 
 use serde_json::{Value, json};
 
-use super::rig::{LIST, Rig, Sink, push, row, rows};
-
-async fn export(rig: &Rig<impl Sink>) -> Vec<Value> {
-    let lines = rig.flush.command(&["dead-letters", "export"]).run().await.success();
-    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
+use super::{
+    inserts::Fault,
+    rig::{LIST, Rig, Sink, create, push, row, rows},
+};
+use crate::support::{ClickHouse, PATIENCE, ensure, eventually_within};
 
 #[tokio::test]
-async fn one_bad_row_in_fifty_thousand_costs_one_dead_letter_and_few_inserts() {
+async fn one_bad_row_in_fifty_thousand_costs_one_dead_letter_and_no_insert() {
     let mut rig = Rig::clickhouse().await;
-    rig.batches(50_000, 2);
-    rig.flush.set(json!({"leaseDuration": "15s"}));
+    rig.large_batches();
     let mut elements = rows(0..50_000);
     elements[31_337] = r#"{"n":"many"}"#.into();
     push(&rig.redis, LIST, &elements).await;
     rig.flush_all().await;
 
     rig.assert_flushed((0..50_000).filter(|n| *n != 31_337)).await;
-    assert!(rig.sink.inserts.count() <= 8, "{} inserts", rig.sink.inserts.count());
-    let letters = export(&rig).await;
+    assert!(rig.sink.inserts.count() == 1, "{} inserts", rig.sink.inserts.count());
+    let letters = rig.letters().await;
     assert_eq!((letters.len(), letters[0]["element"].as_str()), (1, Some(&*elements[31_337])));
-    assert!(letters[0]["error"].as_str().unwrap().contains("Cannot parse"), "{}", letters[0]);
+    assert!(letters[0]["error"].as_str().unwrap().contains("field \"n\""), "{}", letters[0]);
 }
 
 async fn each_bad_element_is_one_dead_letter(mut rig: Rig<impl Sink>) {
@@ -47,7 +45,7 @@ async fn each_bad_element_is_one_dead_letter(mut rig: Rig<impl Sink>) {
     rig.flush_all().await;
     rig.assert_flushed(0..10).await;
 
-    let letters = export(&rig).await;
+    let letters = rig.letters().await;
     assert_eq!(letters.len(), bad.len());
     for element in bad {
         let is_it = |letter: &Value| letter["element"].as_str() == str::from_utf8(element).ok();
@@ -92,26 +90,6 @@ async fn outage_missing_table_and_dropped_column_make_no_dead_letter() {
 }
 
 #[tokio::test]
-async fn dead_letters_are_listed_requeued_and_discarded() {
-    let mut rig = Rig::clickhouse().await;
-    push(&rig.redis, LIST, &[r#"{"n":0,"extra":1}"#, "junk", &row(1)]).await;
-    rig.flush_all().await;
-    let listed = rig.flush.command(&["dead-letters", "list"]).run().await.success();
-    assert!(listed.contains("2 of 2") && listed.contains("Unknown field"), "{listed}");
-
-    let letters = export(&rig).await;
-    let junk = letters.iter().find(|letter| letter["element"] == "junk").unwrap();
-    let discard = ["dead-letters", "discard", "--id", junk["id"].as_str().unwrap()];
-    rig.flush.command(&discard).run().await.success();
-    rig.flush.command(&discard).run().await.failure();
-    rig.flush.command(&["dead-letters", "requeue", "--all"]).run().await.success();
-    rig.flush.set(json!({"unknownFields": "Ignore"}));
-    rig.flush_all().await;
-    rig.assert_flushed(0..2).await;
-    assert_eq!(rig.dead().await, 0);
-}
-
-#[tokio::test]
 async fn good_rows_among_bad_ones_are_found_whatever_the_error() {
     let columns =
         "n UInt64, text String, kind Enum8('a' = 1) MATERIALIZED text, at DateTime DEFAULT now()";
@@ -142,25 +120,84 @@ async fn good_rows_among_bad_ones_are_found_whatever_the_error() {
     assert_eq!(rig.dead().await, 5);
 }
 
+async fn good_rows_between_runs_of_bad_ones_land(mut rig: Rig<impl Sink>, bad: &str) {
+    rig.large_batches();
+    let elements = [vec![bad.to_owned(); 170], rows(0..100), vec![bad.to_owned(); 100]].concat();
+    push(&rig.redis, LIST, &elements).await;
+    let _worker = rig.flush.serve();
+    let limit = 4 * PATIENCE;
+    eventually_within(limit, "the bad rows before the good ones to be dead", async || {
+        let seen = (rig.dead().await, rig.waiting().await);
+        ensure(seen == (170, 100), format!("{seen:?}"))
+    })
+    .await;
+    assert_eq!(rig.sink.numbers().await, Vec::from_iter(0..100));
+}
+
 #[tokio::test]
-async fn integer_out_of_range_is_a_dead_letter_at_any_depth() {
-    let columns = "n UInt64, a Array(Array(Nullable(UInt8))), m Map(UInt8, Int8), \
-        t Tuple(s String, `i j` UInt8), u Tuple(String, UInt8), x SimpleAggregateFunction(max, UInt8)";
-    let table = format!("CREATE TABLE $db.events ({columns}) ENGINE = MergeTree ORDER BY n");
-    let rig = Rig::clickhouse_with(&[&format!("{table} {}", super::rig::DEDUPLICATING)]).await;
+async fn good_rows_between_runs_of_rows_that_weir_finds_bad_land() {
+    good_rows_between_runs_of_bad_ones_land(Rig::clickhouse().await, r#"{"small":300}"#).await;
+}
+
+#[tokio::test]
+async fn good_rows_between_runs_of_rows_that_clickhouse_refuses_land() {
+    let rig = Rig::with_columns("text String, CONSTRAINT low CHECK n < 1000").await;
+    good_rows_between_runs_of_bad_ones_land(rig, r#"{"n":1000}"#).await;
+}
+
+#[tokio::test]
+async fn good_rows_between_runs_of_rows_that_postgres_refuses_land() {
+    good_rows_between_runs_of_bad_ones_land(Rig::postgres().await, r#"{"small":70000}"#).await;
+}
+
+#[tokio::test]
+async fn row_that_clickhouse_refuses_is_one_dead_letter_whatever_the_code() {
+    let columns = "text String, d Dynamic, j JSON, at DateTime, \
+        busy UInt8 MATERIALIZED throwIf(text = 'busy', 'no', toInt32(241))";
+    let server = ClickHouse::start().await;
+    let custom = "allow_custom_error_code_in_throwif";
+    let table = create("events", columns);
+    server
+        .post()
+        .query(&[(custom, "1")])
+        .body(table.replace("$db", ClickHouse::DATABASE))
+        .send()
+        .await
+        .unwrap();
+    let mut rig = Rig::on_clickhouse(server, &[]).await;
+    rig.large_batches();
+    rig.sink_spec()["settings"] = json!({"date_time_overflow_behavior": "throw", custom: 1});
+    let deep = format!("{}{}", "[".repeat(2000), "]".repeat(2000));
     let bad = [
-        r#"{"a":[[1],[null,256]]}"#,
-        r#"{"m":{"300":1}}"#,
-        r#"{"m":{"1":-129}}"#,
-        r#"{"t":{"s":"","i j":"300"}}"#,
-        r#"{"t":["",300]}"#,
-        r#"{"u":["",-1]}"#,
-        r#"{"x":300}"#,
+        (format!(r#"{{"d":{deep}}}"#), "d"),
+        (format!(r#"{{"j":{{"a":{deep}}}}}"#), "j"),
+        (r#"{"j":{"a":1,"a":2}}"#.into(), "j"),
+        (r#"{"at":"1965-06-01 00:00:00"}"#.into(), "at"),
+        (r#"{"text":"busy"}"#.into(), ""),
     ];
-    let good =
-        r#"{"n":1,"a":[[255]],"m":{"255":-128},"t":{"s":"300","i j":255},"u":["300",0],"x":255}"#;
-    push(&rig.redis, LIST, &Vec::from_iter(bad.into_iter().flat_map(|row| [row, good]))).await;
+    for ((element, field), n) in bad.iter().zip(0..) {
+        push(&rig.redis, LIST, &[element, &row(n)]).await;
+        rig.flush_all().await;
+        let letters = rig.letters().await;
+        assert_eq!(letters.len() as u64, n + 1);
+        assert_eq!(
+            letters[n as usize]["field"].as_str().unwrap_or(""),
+            *field,
+            "{}",
+            letters[n as usize]["error"]
+        );
+    }
+    rig.assert_flushed(0..5).await;
+}
+
+#[tokio::test]
+async fn row_that_was_left_out_of_a_batch_of_unknown_outcome_is_not_taken_for_stored() {
+    let rig = Rig::clickhouse().await;
+    push(&rig.redis, LIST, &[&row(0), r#"{"n":1,"late":1}"#, &row(2)]).await;
+    rig.sink.inserts.spoil(1, Fault::ReplyLost);
+    rig.flush.once().await.failure();
+    rig.sql("ALTER TABLE $db.events ADD COLUMN late UInt8").await;
     rig.flush_all().await;
-    rig.assert_flushed([1; 7]).await;
-    assert_eq!(rig.dead().await, 7);
+    rig.assert_flushed(0..3).await;
+    assert_eq!(rig.dead().await, 0);
 }

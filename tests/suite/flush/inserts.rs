@@ -43,6 +43,7 @@ impl Held {
 #[derive(Default)]
 struct Plan {
     seen: usize,
+    seen_as_json: usize,
     faults: HashMap<usize, Fault>,
     down: bool,
     /// Requests go to each of these in turn.
@@ -78,6 +79,11 @@ impl Inserts {
 
     pub fn count(&self) -> usize {
         self.plan.lock().seen
+    }
+
+    /// How many of them left the parsing to the server.
+    pub fn count_as_json(&self) -> usize {
+        self.plan.lock().seen_as_json
     }
 
     /// Spoils the `n`th insert from now, counting from 1.
@@ -123,6 +129,7 @@ async fn pass((plan, client): Shared, uri: Uri, mut headers: HeaderMap, body: By
         }
         let is_insert = uri.query().is_some_and(|query| query.contains("query=INSERT"));
         plan.seen += usize::from(is_insert);
+        plan.seen_as_json += usize::from(uri.query().is_some_and(|it| it.contains("JSONEachRow")));
         let number = plan.seen;
         plan.last_login = headers.get("authorization").map(|it| it.to_str().unwrap().into());
         plan.upstreams.rotate_left(1);

@@ -40,6 +40,13 @@ pub fn rows(numbers: Range<u64>) -> Vec<String> {
     numbers.map(row).collect()
 }
 
+/// Creates a ClickHouse table that has `n` and `columns`.
+pub fn create(table: &str, columns: &str) -> String {
+    format!(
+        "CREATE TABLE $db.{table} (n UInt64, {columns}) ENGINE = MergeTree ORDER BY n {DEDUPLICATING}"
+    )
+}
+
 pub async fn push(redis: &Redis, list: &str, elements: &[impl AsRef<[u8]>]) {
     let elements: Vec<_> = elements.iter().map(AsRef::as_ref).collect();
     let mut connection = redis.connect().await;
@@ -66,6 +73,13 @@ impl Rig<ProxiedClickHouse> {
     pub async fn clickhouse() -> Self {
         let table = "(n UInt64, text String, small UInt8) ENGINE = MergeTree ORDER BY n";
         Self::clickhouse_with(&[&format!("CREATE TABLE $db.events {table} {DEDUPLICATING}")]).await
+    }
+
+    /// A table `events` that has `n` and `columns`.
+    pub async fn with_columns(columns: &str) -> Self {
+        let mut rig = Self::clickhouse_with(&[&create("events", columns)]).await;
+        rig.large_batches();
+        rig
     }
 
     pub async fn clickhouse_with(statements: &[&str]) -> Self {
@@ -122,6 +136,12 @@ impl<S: Sink> Rig<S> {
         );
     }
 
+    /// The default size of a batch, with a lease that outlasts one on a busy machine.
+    pub fn large_batches(&mut self) {
+        self.batches(50_000, 2);
+        self.flush.set(json!({"leaseDuration": "15s"}));
+    }
+
     pub async fn push(&self, numbers: Range<u64>) {
         push(&self.redis, LIST, &rows(numbers)).await;
     }
@@ -134,6 +154,12 @@ impl<S: Sink> Rig<S> {
 
     pub async fn dead(&self) -> u64 {
         self.redis.query(&["XLEN", DEAD]).await
+    }
+
+    /// What `weir dead-letters export` prints.
+    pub async fn letters(&self) -> Vec<Value> {
+        let lines = self.flush.command(&["dead-letters", "export"]).run().await.success();
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     /// Waits until Redis has no rows, and asserts that the sink has each of `numbers` once.

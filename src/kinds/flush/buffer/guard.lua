@@ -13,7 +13,7 @@ end
 -- not published.
 local function store()
   local rows = redis.call('LLEN', segment)
-  redis.call('HSET', record, 'format', 1, 'ledger', ledger, 'rows', rows)
+  redis.call('HSET', record, 'format', 2, 'ledger', ledger, 'rows', rows)
   redis.call('HINCRBY', record, 'revision', 1)
   return {rows, false}
 end

@@ -32,7 +32,7 @@ impl Look {
         let number = |name| fields.get(name).and_then(|text| text.parse().ok()).unwrap_or(0);
 
         let ledger = fields.get("ledger").map(|json| serde_json::from_str(json)).transpose();
-        let Some(ledger) = ledger.ok().filter(|_| number("format") <= 1) else {
+        let Some(ledger) = ledger.ok().filter(|_| number("format") <= 2) else {
             let message = format!("Key {:?} is from a later Weir. Upgrade Weir.", keys.record);
             return Err(Problem::new(Reason::FormatTooNew, message));
         };

@@ -3,6 +3,7 @@
 //! Rows are in the producers' list, in the sealed segment, or in the dead letters. Each script that
 //! moves them also stores the ledger, so the two always agree.
 
+mod dead;
 mod legacy;
 mod look;
 mod read;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 
 use redis::{ToRedisArgs, cmd};
 
-use super::{OWNER_RECORD, context::Context, ledger::Ledger};
+use super::{OWNER_RECORD, context::Context, ledger::Ledger, screen::BadRow};
 use crate::{
     api::{Problem, Reason},
     engine::dead_letters,
@@ -21,8 +22,10 @@ use crate::{
     },
 };
 
+use dead::Letters;
+pub use dead::{LEAST_ROOM, Room, next_letters};
 pub use look::Look;
-pub use read::ROW_LIMIT;
+pub use read::{ROW_LIMIT, Row};
 
 macro_rules! guarded {
     ($file:literal) => {
@@ -63,18 +66,17 @@ impl Keys {
     }
 }
 
-/// A row to make a dead letter, by its position, with its error.
-pub type DeadLetter = (u64, String);
-
 /// A buffer while its lease is held. A write that fails leaves this as it was.
 pub struct Buffer {
     /// The lease in the buffer's record.
     pub lease: Arc<Lease>,
+    /// How many dead letters have been made through this.
+    pub letters_written: usize,
     context: Arc<Context>,
     ledger: Ledger,
     revision: u64,
-    /// How many rows to ask for at once. It follows their size.
-    page_rows: u64,
+    /// The bytes of the largest row in the last page.
+    largest_row: u64,
 }
 
 impl Buffer {
@@ -88,8 +90,9 @@ impl Buffer {
             ledger.grow_to(rows);
         }
         context.status.check_for_lost_commits(&ledger);
-        let mut buffer = Self { lease, context, ledger, revision, page_rows: 1 };
-        buffer.update(Ledger::reconsider).await?;
+        let mut buffer =
+            Self { lease, letters_written: 0, context, ledger, revision, largest_row: ROW_LIMIT };
+        buffer.update(|_| {}).await?;
         Ok(buffer)
     }
 
@@ -108,29 +111,28 @@ impl Buffer {
     pub async fn update(&mut self, change: impl FnOnce(&mut Ledger)) -> Result<(), Problem> {
         let mut ledger = self.ledger.clone();
         change(&mut ledger);
-        self.save(ledger, Vec::new()).await
+        self.save(ledger, 0, &[], &[]).await
     }
 
-    /// Stores `ledger` and `dead` in one step, and removes the rows at the head that are done.
-    pub async fn save(&mut self, ledger: Ledger, dead: Vec<DeadLetter>) -> Result<(), Problem> {
-        self.save_and_publish(ledger, dead, &[]).await
-    }
-
-    /// Also publishes `messages` in that same step, so that no crash can come between the two.
-    pub async fn save_and_publish(
+    /// In one step, stores `ledger`, makes dead letters of `bad` rows of the batch that starts at
+    /// `batch_start`, removes the rows at the head that are done, and publishes `messages`.
+    pub async fn save(
         &mut self,
         mut ledger: Ledger,
-        dead: Vec<DeadLetter>,
+        batch_start: u64,
+        mut bad: &[BadRow],
         mut messages: &[String],
     ) -> Result<(), Problem> {
-        let offset = |(position, error)| (position - self.ledger.start, error);
-        let mut dead: Vec<(u64, String)> = dead.into_iter().map(offset).collect();
+        let batch_offset = batch_start as i64 - self.ledger.start as i64;
+        ledger.dead.add(bad.len() as u64, bad.iter().map(dead::letter_size).sum());
         let channel =
             self.context.config.notify.as_ref().map(|it| it.channel.clone()).unwrap_or_default();
         loop {
             let trimmed = ledger.trim(TRIM_STEP);
-            let (letters, messages) = (std::mem::take(&mut dead), std::mem::take(&mut messages));
-            self.run(&SAVE, ledger, (trimmed, letters.len(), &channel, letters, messages)).await?;
+            let (rows, messages) = (std::mem::take(&mut bad), std::mem::take(&mut messages));
+            let letters = Letters { batch_offset, rows };
+            self.run(&SAVE, ledger, (trimmed, rows.len(), &channel, letters, messages)).await?;
+            self.letters_written += rows.len();
             if trimmed < TRIM_STEP {
                 return Ok(());
             }

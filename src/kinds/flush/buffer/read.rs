@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use redis::{FromRedisValue, ParsingError, Value};
+
 use super::Buffer;
 use crate::{
     api::{Problem, Reason},
-    kinds::flush::rows::Row,
     store::redis::{Script, WhenFull},
 };
 
@@ -15,41 +16,68 @@ static PAGE: Script = Script::new(WhenFull::Run, "", include_str!("page.lua"));
 /// changes this.
 pub const ROW_LIMIT: u64 = 8 << 20;
 /// A page of this size keeps Redis for a millisecond or two.
-const PAGE_BYTES: u64 = 512 << 10;
+const PAGE_BYTES: u64 = 1 << 20;
 const PAGE_ROWS: u64 = 2000;
+/// How many rows Redis copies before their sizes are known.
+const STEP_ROWS: u64 = 32;
+/// Each step walks the list from its nearer end. Far from both ends, steps must grow with the walk, or
+/// reading would take time by the square of the rows. A step is one row for so many that it walks over.
+const WALK_PER_ROW: u64 = 4000;
+
+/// An element of the list.
+pub enum Row {
+    /// Its bytes.
+    Whole(Vec<u8>),
+    /// The size of one that is past [`ROW_LIMIT`].
+    TooLarge(u64),
+}
+
+impl Row {
+    /// None if it is too large.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Whole(bytes) => Some(bytes),
+            Self::TooLarge(_) => None,
+        }
+    }
+
+    /// How many bytes it has in Redis.
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Whole(bytes) => bytes.len() as u64,
+            Self::TooLarge(size) => *size,
+        }
+    }
+}
+
+impl FromRedisValue for Row {
+    fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
+        match value {
+            Value::BulkString(bytes) => Ok(Self::Whole(bytes)),
+            other => u64::from_redis_value(other).map(Self::TooLarge),
+        }
+    }
+}
 
 impl Buffer {
-    /// The rows at `positions`, as many as fit in `max_bytes`, and one at least.
+    /// The first rows at `positions`, and one at least.
     ///
     /// They are the segment's own only if a write succeeds afterwards.
-    pub async fn read(
-        &mut self,
-        positions: Range<u64>,
-        max_bytes: u64,
-    ) -> Result<Vec<Row>, Problem> {
+    pub async fn read_page(&mut self, positions: Range<u64>) -> Result<Vec<Row>, Problem> {
         let segment = [self.context.config.keys.segment.as_bytes()];
-        let (mut rows, mut bytes) = (Vec::new(), 0);
-        let mut offsets = positions.start - self.ledger.start..positions.end - self.ledger.start;
-        while !offsets.is_empty() && bytes < max_bytes {
-            let last = offsets.end.min(offsets.start + self.page_rows) - 1;
-            let args = (offsets.start, last, (2 * PAGE_BYTES).min(max_bytes - bytes), ROW_LIMIT);
-            let page: Vec<Row> = PAGE.run(&self.context.redis, &segment, args).await?;
-            if page.is_empty() {
-                let message = "The buffer changed while it was read. The work is tried again.";
-                return Err(Problem::new(Reason::StoreChanged, message));
-            }
-            let (count, size) =
-                (page.len() as u64, page.iter().flatten().map(Vec::len).sum::<usize>());
-            let in_redis =
-                size as u64 + ROW_LIMIT * page.iter().filter(|row| row.is_none()).count() as u64;
-            self.page_rows =
-                (PAGE_BYTES * count / in_redis.max(1)).clamp(1, PAGE_ROWS.min(8 * self.page_rows));
-            (offsets.start, bytes) = (offsets.start + count, bytes + size as u64);
-            rows.extend(page);
-        }
-        if bytes > max_bytes && rows.len() > 1 {
-            rows.pop();
-        }
-        Ok(rows)
+        let first = positions.start - self.ledger.start;
+        let last = first + (positions.end - positions.start).min(PAGE_ROWS) - 1;
+        let walk = first.min(self.ledger.length() - first);
+        let longest_step = STEP_ROWS.max(walk / WALK_PER_ROW);
+        let first_step = (PAGE_BYTES / self.largest_row).clamp(1, longest_step);
+        let args = (first, last, PAGE_BYTES, longest_step, first_step, ROW_LIMIT);
+        let steps: Vec<Vec<Row>> = PAGE.run(&self.context.redis, &segment, args).await?;
+        let page: Vec<Row> = steps.into_iter().flatten().collect();
+        let Some(largest) = page.iter().map(Row::size).max() else {
+            let message = "The buffer changed while it was read. The work is tried again.";
+            return Err(Problem::new(Reason::StoreChanged, message));
+        };
+        self.largest_row = largest.max(1);
+        Ok(page)
     }
 }

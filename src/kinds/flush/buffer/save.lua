@@ -1,12 +1,13 @@
 -- Removes the first `trimmed` rows. Before that it copies some rows to the dead letters, each given by
--- its offset and its error. After it, it publishes the messages that are left among the arguments.
+-- its offset and four texts. After it, it publishes the messages that are left among the arguments.
 local trimmed, letters, channel, first_letter = ARGV[6], tonumber(ARGV[7]), ARGV[8], 9
-local first_message = first_letter + 2 * letters
+local first_message = first_letter + 5 * letters
 -- Scripts do not roll back, so a missing permission must show before the first copy.
 redis.call('LTRIM', segment, 0, -1)
-for i = first_letter, first_message - 1, 2 do
-  local offset, cause = ARGV[i], ARGV[i + 1]
-  redis.call('XADD', dead, '*', 'element', redis.call('LINDEX', segment, offset), 'error', cause)
+for i = first_letter, first_message - 1, 5 do
+  local offset, message, cause, field, value = unpack(ARGV, i, i + 4)
+  local element = redis.call('LINDEX', segment, offset)
+  redis.call('XADD', dead, '*', 'element', element, 'error', message, 'cause', cause, 'field', field, 'value', value)
 end
 redis.call('LTRIM', segment, trimmed, -1)
 local answer = store()

@@ -6,19 +6,21 @@
 //! A rejected row may be a bad row, or the sink may take no rows at all. So it is deferred, and counts
 //! as bad only if it is rejected again after the sink, unchanged, has taken a later row.
 
+mod dead;
 mod replicas;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
+use dead::Dead;
 use replicas::Replicas;
 use serde::{Deserialize, Serialize};
 
 use super::sink::Attempt;
 
 /// How many rows with no later one may count as bad, between one commit and the next.
-const BENEFIT_OF_DOUBT: u64 = 3;
+pub const BENEFIT_OF_DOUBT: u64 = 3;
 
 /// The state of a buffer. It is stored as JSON, whole, with every change to the segment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +39,9 @@ pub struct Ledger {
     /// The replicas that must have a batch's record before it is sent.
     #[serde(default)]
     pub replicas: Replicas,
+    /// The dead letters.
+    #[serde(default)]
+    pub dead: Dead,
     /// They follow one another from `start`.
     spans: Vec<Span>,
     /// The schema under which the sink last took rows.
@@ -45,6 +50,9 @@ pub struct Ledger {
     vouched: u64,
     /// The rows given the benefit of the doubt since the last commit.
     doubted: u64,
+    /// Where the next search among the deferred rows begins.
+    #[serde(default)]
+    searched: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,7 +80,10 @@ impl Ledger {
             self.stream = random_name();
         }
         (self.segment, self.since) = (random_name(), since);
-        (self.start, self.vouched, self.spans) = (0, 0, Vec::new());
+        self.spans.clear();
+        self.start = 0;
+        self.vouched = 0;
+        self.searched = 0;
     }
 
     /// Takes in the rows that Redis has added, given that the segment now has `length`.
@@ -124,18 +135,22 @@ impl Ledger {
         })
     }
 
-    /// The rows that the next batch may take. After `patience` deferred rows in a row it is one row,
-    /// twice as far on each time, so that a sink that takes none is found out in few inserts.
-    pub fn next(&self, patience: u64) -> Option<Range<u64>> {
+    /// The rows that the next batch may take. If it `may_skip`, then after some deferred rows it is one
+    /// row, twice as far on each time, so that a sink that takes none is found out in few inserts.
+    pub fn next(&self, may_skip: bool) -> Option<Range<u64>> {
         let index = self.spans.iter().position(|span| span.state == State::Waiting)?;
         let before = self.spans[..index].last().filter(|span| span.state == State::Deferred);
-        let (run, first) = (before.map_or(0, |span| size(&span.rows)), &self.spans[index].rows);
-        if run < patience {
-            return Some(first.clone());
-        }
+        let first = &self.spans[index].rows;
+        let Some(run) = before.filter(|_| may_skip) else { return Some(first.clone()) };
         let waiting = self.spans[index..].iter().take_while(|span| span.state == State::Waiting);
-        let probe = (first.start + run).min(waiting.last()?.rows.end - 1);
+        let probe = (first.start + size(&run.rows)).min(waiting.last()?.rows.end - 1);
         Some(probe..probe + 1)
+    }
+
+    /// The deferred rows, from the first to the last.
+    pub fn deferred_range(&self) -> Option<Range<u64>> {
+        let deferred = || self.spans.iter().filter(|span| span.state == State::Deferred);
+        Some(deferred().next()?.rows.start..deferred().next_back()?.rows.end)
     }
 
     /// Records a batch ahead of its first attempt. Rows that it passes over are deferred.
@@ -146,22 +161,35 @@ impl Ledger {
         self.set(rows, State::Sent(attempt));
     }
 
-    /// Starts the batch's history again, on a person's word that it is not in the sink.
-    pub fn restart(&mut self, rows: Range<u64>, attempt: Attempt) {
+    /// Changes what is recorded of a batch that may be in the sink.
+    pub fn amend(&mut self, rows: Range<u64>, attempt: Attempt) {
         self.set(rows, State::Sent(attempt));
     }
 
-    /// The batch is done, and `stored` of its rows are in the sink, under `schema`.
-    pub fn commit(&mut self, rows: Range<u64>, stored: u64, schema: &str) {
+    /// The rows are done: `stored` of them are in the sink, and the others are dead letters.
+    pub fn commit(&mut self, rows: Range<u64>, stored: u64) {
         self.committed += stored;
-        self.set(rows.clone(), State::Done);
-        if stored > 0 {
-            if self.proven != schema {
-                (self.proven, self.vouched) = (schema.into(), 0);
-            }
-            self.doubted = 0;
-            self.vouch_for_rows_before(rows.start);
+        self.set(rows, State::Done);
+    }
+
+    /// The sink has taken the row at `position` under `schema`, so it does not reject every row.
+    pub fn prove(&mut self, position: u64, schema: &str) {
+        if self.proven != schema {
+            (self.proven, self.vouched) = (schema.into(), 0);
         }
+        self.doubted = 0;
+        self.vouched = self.vouched.max(position);
+        self.reconsider();
+    }
+
+    /// Whether the row at `position` is bad if `schema` rejects it.
+    pub fn vouches(&self, position: u64, schema: &str) -> bool {
+        self.proven == schema && position < self.vouched
+    }
+
+    /// The rows are not in the sink, and it is not known whose fault that is.
+    pub fn defer(&mut self, rows: Range<u64>) {
+        self.set(rows, State::Deferred);
     }
 
     /// The batch is surely not in the sink, through no fault of its rows.
@@ -169,21 +197,14 @@ impl Ledger {
         self.set(rows, State::Waiting);
     }
 
-    /// The sink rejected the batch under `schema`, perhaps for its row at index `culprit`.
-    /// Returns true if the batch is one bad row, which the caller must make a dead letter.
-    pub fn reject(&mut self, rows: Range<u64>, culprit: Option<u64>, schema: &str) -> bool {
-        if size(&rows) == 1 {
-            let bad = self.proven == schema && rows.start < self.vouched;
-            self.set(rows, if bad { State::Done } else { State::Deferred });
-            return bad;
-        }
+    /// The sink rejected the batch whole, perhaps for its row at index `culprit`. Its parts are tried.
+    pub fn split(&mut self, rows: Range<u64>, culprit: Option<u64>) {
         let culprit = culprit.map(|index| rows.start + index).filter(|at| rows.contains(at));
         let (alone, rest) = culprit.map_or((rows.start, rows.start), |at| (at, at + 1));
         // Halving the rest too keeps many bad rows from each costing an upload of all that follows.
         for cut in [rows.start, alone, rest, rest.midpoint(rows.end), rows.end].windows(2) {
             self.set(cut[0]..cut[1], State::Waiting);
         }
-        false
     }
 
     /// Lets a few deferred rows count as bad although no later row has come, if `schema` has taken
@@ -193,14 +214,35 @@ impl Ledger {
         let given = self.proven == schema && doubted <= BENEFIT_OF_DOUBT;
         if given {
             self.doubted = doubted;
-            self.vouch_for_rows_before(self.end());
+            self.vouched = self.end();
+            self.reconsider();
         }
         given
     }
 
     /// Has the deferred rows tried again, with no verdict on them.
     pub fn reconsider(&mut self) {
-        self.undefer_before(self.end());
+        for span in self.spans.iter_mut().filter(|span| span.state == State::Deferred) {
+            span.state = State::Waiting;
+        }
+    }
+
+    /// The same for the next `most` of them, going round. Returns whether those reach to the last.
+    pub fn reconsider_some(&mut self, most: u64) -> bool {
+        let Some(all) = self.deferred_range() else { return true };
+        let mut position = if all.contains(&self.searched) { self.searched } else { all.start };
+        let mut left = most;
+        for span in self.spans.clone().iter().filter(|span| span.state == State::Deferred) {
+            let start = span.rows.start.max(position);
+            let rows = start..span.rows.end.min(start + left);
+            if !rows.is_empty() {
+                left -= size(&rows);
+                position = rows.end;
+                self.set(rows, State::Waiting);
+            }
+        }
+        self.searched = position;
+        position == all.end
     }
 
     /// Forgets up to `most` rows that are done at the head, and returns how many.
@@ -230,19 +272,6 @@ impl Ledger {
 
     fn count(&self, state: &State) -> u64 {
         self.spans.iter().filter(|span| span.state == *state).map(|span| size(&span.rows)).sum()
-    }
-
-    fn vouch_for_rows_before(&mut self, position: u64) {
-        self.vouched = self.vouched.max(position);
-        self.undefer_before(self.vouched);
-    }
-
-    fn undefer_before(&mut self, position: u64) {
-        for span in &mut self.spans {
-            if span.state == State::Deferred && span.rows.end <= position {
-                span.state = State::Waiting;
-            }
-        }
     }
 
     fn set(&mut self, rows: Range<u64>, state: State) {

@@ -2,19 +2,22 @@
 
 mod clickhouse;
 mod postgres;
+mod written_time;
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::rows::{Row, Screened};
+use super::{
+    buffer::Room,
+    fault::Fault,
+    json::Field,
+    screen::{BadRow, Screened},
+};
 use crate::{
     api::{Problem, Reason, Safety, buffer_flush::BufferFlushSpec},
     store::{Secrets, lease::Lease},
 };
-
-/// Servers quote rows in their errors, and those reach status.
-const ERROR_LIMIT: usize = 400;
 
 /// A sink of a spec with its Secrets filled in.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,24 +45,42 @@ pub struct Attempt {
     pub schema: String,
     /// How far each deduplication window had got, by table.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    marks: BTreeMap<String, clickhouse::Mark>,
+    pub marks: BTreeMap<String, clickhouse::Mark>,
     /// How often a person has had the batch sent again. Each time takes an approval of its own.
     #[serde(default)]
     pub resent: u32,
+    /// The indexes of the batch's rows that are not sent. None if a release that checked no rows sent it.
+    #[serde(default, rename = "leftOut")]
+    pub left_out: Option<Vec<u32>>,
+    /// Its bad rows before this index are in the dead letters already.
+    #[serde(default)]
+    pub lettered: u32,
+}
+
+/// Checks rows against a table, and gathers the good ones.
+pub enum Encoder {
+    ClickHouse(clickhouse::Encoder),
+    Postgres(postgres::Encoder),
+}
+
+/// The good rows of a batch, ready to send.
+pub enum Body {
+    ClickHouse(clickhouse::Body),
+    Postgres(postgres::Statement),
 }
 
 /// Rows to store together.
-pub struct Batch {
+pub struct Batch<'a> {
     /// The buffer and the segment that they come from.
     pub stream: String,
     /// See `stream`.
     pub segment: String,
     /// It names these rows and no others.
     pub token: String,
-    /// The field to count them by.
-    pub count_by: Option<String>,
-    /// The rows.
-    pub rows: Vec<Row>,
+    /// What Weir has found of them.
+    pub screened: &'a Screened,
+    /// What is left for rows that the sink itself refuses.
+    pub room: Room,
 }
 
 /// Why an attempt did not end in a commit.
@@ -75,32 +96,55 @@ pub enum Failure {
 /// Why a row kept its batch out.
 pub struct Rejection {
     /// The index of that row, if the sink named it.
-    pub culprit: Option<usize>,
+    pub culprit: Option<u32>,
     /// What is wrong with it.
-    pub error: String,
-    /// What status says if every row fares so.
-    pub reason: Reason,
-}
-
-impl Rejection {
-    /// A rejection that names no row.
-    pub fn new(error: &str) -> Self {
-        Self { culprit: None, error: abridge(error), reason: Reason::SinkRejectsRows }
-    }
+    pub fault: Fault,
+    /// False if Weir found the fault, and did not send the batch.
+    by_sink: bool,
 }
 
 impl Failure {
-    /// Names the row that a rejection is for.
-    pub fn blaming(self, index: usize) -> Self {
+    fn blaming(bad: &BadRow) -> Self {
+        Self::Rejected(Rejection {
+            culprit: Some(bad.index),
+            fault: bad.fault.clone(),
+            by_sink: false,
+        })
+    }
+}
+
+impl Encoder {
+    /// Adds the `row` that has `fields`, and `index` in its batch. A bad one leaves no trace.
+    pub fn push(&mut self, index: u32, row: &str, fields: &[Field]) -> Result<(), Fault> {
         match self {
-            Self::Rejected(it) => Self::Rejected(Rejection { culprit: Some(index), ..it }),
-            other => other,
+            Self::ClickHouse(encoder) => encoder.push(fields),
+            Self::Postgres(encoder) => encoder.push(index, row, fields),
         }
     }
 
-    /// A rejection that names no row.
-    pub fn rejected(error: &str) -> Self {
-        Self::Rejected(Rejection::new(error))
+    /// Judges a row without adding it.
+    pub fn check(&mut self, fields: &[Field]) -> Result<(), Fault> {
+        match self {
+            Self::ClickHouse(encoder) => encoder.check(fields),
+            Self::Postgres(encoder) => encoder.check(fields),
+        }
+    }
+
+    /// About how many bytes the body will have.
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::ClickHouse(encoder) => encoder.size(),
+            Self::Postgres(encoder) => encoder.size(),
+        }
+    }
+
+    /// `rows` are those that were added. A batch that was first sent `unchecked` must be sent so again.
+    pub fn finish<'a>(self, rows: impl Iterator<Item = &'a [u8]>, unchecked: bool) -> Body {
+        match self {
+            Self::ClickHouse(encoder) => Body::ClickHouse(encoder.finish(rows, unchecked)),
+            // Its marker tells whether it is stored, whatever is sent.
+            Self::Postgres(encoder) => Body::Postgres(encoder.finish()),
+        }
     }
 }
 
@@ -131,9 +175,10 @@ impl Sink {
 
     /// Checks the sink as it is now. It writes nothing.
     pub async fn inspect(&self) -> Result<Table, Problem> {
+        // Boxed, since these futures are big, and each caller's would hold them.
         match self {
-            Self::ClickHouse(sink) => sink.inspect().await.map(Table::ClickHouse),
-            Self::Postgres(sink) => sink.inspect().await.map(Table::Postgres),
+            Self::ClickHouse(sink) => Box::pin(sink.inspect()).await.map(Table::ClickHouse),
+            Self::Postgres(sink) => Box::pin(sink.inspect()).await.map(Table::Postgres),
         }
     }
 }
@@ -172,37 +217,40 @@ impl Table {
         }
     }
 
-    /// Whether a rejection now shows that no attempt since `first` landed.
-    pub fn rules_out(&self, first: &Attempt) -> bool {
+    /// Whether this `rejection` shows that no attempt since `first` landed.
+    pub fn rules_out(&self, first: &Attempt, rejection: &Rejection) -> bool {
         match self {
-            Self::ClickHouse(table) => table.rules_out(first),
+            Self::ClickHouse(table) => table.rules_out(first, rejection),
             // It looks for the batch's marker before it looks at any row.
             Self::Postgres(_) => true,
         }
     }
 
-    /// Stores the objects of `batch`, unless they are stored already.
-    pub async fn insert(&self, batch: Batch, lease: Arc<Lease>) -> Result<Screened, Failure> {
+    /// An empty batch.
+    pub fn encoder(&self) -> Encoder {
         match self {
-            Self::ClickHouse(table) => table.insert(batch, lease).await,
-            Self::Postgres(table) => table.insert(batch, &lease).await,
+            Self::ClickHouse(table) => Encoder::ClickHouse(table.encoder()),
+            Self::Postgres(table) => Encoder::Postgres(table.encoder()),
         }
     }
-}
 
-/// Runs a pass over a batch on a thread that may block.
-async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
-        Ok(done) => done,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this future.
-        Err(Err(_)) => std::future::pending().await,
+    /// Stores `body`, unless it is stored already. Returns the rows that the sink refused one by one.
+    pub async fn insert(
+        &self,
+        batch: &Batch<'_>,
+        body: Body,
+        lease: Arc<Lease>,
+    ) -> Result<Vec<BadRow>, Failure> {
+        match (self, body) {
+            (Self::ClickHouse(table), Body::ClickHouse(body)) => {
+                table.insert(batch, body, lease).await.map(|()| Vec::new())
+            }
+            (Self::Postgres(table), Body::Postgres(body)) => {
+                table.insert(batch, body, &lease).await
+            }
+            _ => unreachable!("a body comes from its own table's encoder"),
+        }
     }
-}
-
-fn abridge(error: &str) -> String {
-    let error = error.trim();
-    error[..error.floor_char_boundary(ERROR_LIMIT)].replace('\n', "")
 }
 
 /// The digest of a schema's `spelling`. Ledgers store it, so no release may change a spelling.

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     api::{Problem, Reason},
-    kinds::flush::sink::Rejection,
+    kinds::flush::fault,
 };
 
 /// From here on a token reaches the targets of views whole.
@@ -196,10 +196,11 @@ impl Audit<'_> {
 }
 
 /// What is wrong with a row that leaves out one of [`Terms::required`].
-pub fn left_out(table: &str, column: &str) -> Rejection {
-    let column = identifier(column);
-    let error = format!(
-        "the row leaves out {column}, whose default changes between tries and decides where it is stored. Set it, or run: ALTER TABLE {table} MODIFY COLUMN {column} DEFAULT <expression of its other fields>"
+pub fn left_out(table: &str, column: &str) -> fault::Fault {
+    let name = identifier(column);
+    let cause = format!(
+        "the row leaves out {name}, whose default changes between tries and decides where it is stored. Set it, or run: ALTER TABLE {table} MODIFY COLUMN {name} DEFAULT <expression of its other fields>"
     );
-    Rejection { culprit: None, error, reason: Reason::SinkCannotDeduplicate }
+    let fault = fault::Fault::new(cause).in_field(column);
+    fault::Fault { reason: Reason::SinkCannotDeduplicate, ..fault }
 }

@@ -1,4 +1,4 @@
-//! Requests to ClickHouse's HTTP interface, and what each kind of error says of an insert.
+//! Requests to ClickHouse's HTTP interface, and what its errors mean to a person.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::{
     api::{Problem, Reason},
-    kinds::flush::sink::{Failure, Rejection, abridge},
+    kinds::flush::fault::abridge,
     store::{
         Endpoint,
         http::{self, HttpError},
@@ -24,25 +24,15 @@ const WHOLE_AND_FRESH: &str = "output_format_json_quote_64bit_integers = 0, use_
     skip_unavailable_shards = 0, limit = 0, offset = 0, result_overflow_mode = 'throw', \
     read_overflow_mode = 'throw', timeout_overflow_mode = 'throw'";
 
-const ALREADY_RUNNING: u32 = 216;
+pub const ALREADY_RUNNING: u32 = 216;
 pub const SESSION_NOT_FOUND: u32 = 372;
 pub const SETTING_IS_FIXED: u32 = 452;
 pub const ACCESS_DENIED: u32 = 497;
 /// UNKNOWN_USER, WRONG_PASSWORD, REQUIRED_PASSWORD, IP_ADDRESS_NOT_ALLOWED, READONLY,
 /// DATABASE_ACCESS_DENIED, ACCESS_DENIED and AUTHENTICATION_FAILED.
-const DENIED: [u32; 8] = [192, 193, 194, 195, 164, 291, 497, 516];
+pub const DENIED: [u32; 8] = [192, 193, 194, 195, 164, 291, 497, 516];
 /// UNKNOWN_TABLE and UNKNOWN_DATABASE.
-const MISSING: [u32; 2] = [60, 81];
-/// The first two are UNKNOWN_SETTING and TOO_MANY_SIMULTANEOUS_QUERIES.
-const NOT_STARTED: [u32; 4] = [115, 202, SESSION_NOT_FOUND, SETTING_IS_FIXED];
-/// Cut streams, timeouts, cancellations, the network, memory, disk and unclassified exceptions.
-/// They can strike while a row is being read, and are no fault of that row.
-const ACCIDENTS: [u32; 17] =
-    [3, 24, 32, 33, 74, 159, 173, 209, 210, 236, 241, 243, 271, 394, 561, 1000, 1001];
-/// What a constraint, or a column's expression, says of a value: failures to parse or convert,
-/// arguments out of bounds, division by zero, arrays of different sizes, and `throwIf`.
-const BAD_VALUES: [u32; 17] =
-    [6, 27, 38, 41, 69, 70, 72, 153, 190, 349, 376, 395, 407, 467, 469, 675, 676];
+pub const MISSING: [u32; 2] = [60, 81];
 
 /// Why a request failed.
 pub enum Error {
@@ -53,6 +43,8 @@ pub enum Error {
     Exception {
         code: u32,
         message: String,
+        /// Whether the server says that no row had reached a table.
+        wrote_nothing: bool,
     },
 }
 
@@ -91,9 +83,16 @@ impl Client {
         matches!(asked.await, Err(Error::Exception { code: ALREADY_RUNNING, .. }))
     }
 
-    /// Sends an insert whose body is compressed with zstd.
-    pub async fn insert(&self, options: &[(&str, &str)], body: Body) -> Result<(), Error> {
-        let request = self.post()?.query(options).header(CONTENT_ENCODING, "zstd");
+    /// Sends an insert, whose body may be compressed with zstd.
+    pub async fn insert(
+        &self,
+        options: &[(&str, &str)],
+        body: Body,
+        is_compressed: bool,
+    ) -> Result<(), Error> {
+        let request = self.post()?.query(options);
+        let request =
+            if is_compressed { request.header(CONTENT_ENCODING, "zstd") } else { request };
         match send(request.timeout(INSERT_TIMEOUT).body(body)).await?.trim() {
             "" => Ok(()),
             _ => Err(Error::Foreign(200)),
@@ -103,54 +102,6 @@ impl Client {
     fn post(&self) -> Result<RequestBuilder, Error> {
         let request = http::request(Method::POST, &self.0, None).map_err(Error::Http)?;
         Ok(request.query(&[("wait_end_of_query", "1")]))
-    }
-
-    /// What `error` says of an insert. One that `spreads` over shards can fail on one of them after
-    /// another has stored its part. A culprit is numbered among the rows that were sent.
-    pub fn judge(&self, error: &Error, has_views: bool, spreads: bool) -> Failure {
-        static ROW: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\(at row (\d+)\)|is violated at row (\d+)").unwrap());
-        let Error::Exception { code, message } = error else {
-            return match error {
-                Error::Http(HttpError::BadPem(_) | HttpError::BadRequest) => {
-                    Failure::Refused(self.explain(error))
-                }
-                _ => Failure::Unknown(self.explain(error)),
-            };
-        };
-        // An error quotes the row before it says where it arose, so the last such phrase is the true one.
-        let row = ROW.captures_iter(message).last();
-        let in_view =
-            message.rfind("while pushing to view") > row.as_ref().map(|it| it.get_match().start());
-        // The table has the rows by then, whatever the code.
-        if has_views && in_view {
-            let view = message.rsplit("while pushing to view").next().unwrap_or_default();
-            let message = format!(
-                "The table has a batch that view{} failed on. Correct the view or its grants, or drop it: the batch is sent again under its token. It said: {}",
-                view.split(['(', ':']).next().unwrap_or_default().trim_end_matches(['.', ' ']),
-                abridge(message)
-            );
-            return Failure::Unknown(Problem::new(Reason::SinkViewFailed, message));
-        }
-        let parsing = row.as_ref().is_some_and(|row| row.get(1).is_some());
-        let number = row.and_then(|row| row.get(1).or(row.get(2))?.as_str().parse::<usize>().ok());
-        if ACCIDENTS.contains(code) || (spreads && (!parsing || message.contains("Received from")))
-        {
-            Failure::Unknown(self.explain(error))
-        } else if parsing
-            || BAD_VALUES.contains(code)
-            || message.contains("while executing 'FUNCTION")
-            || message.contains("Too many partitions for single")
-        {
-            // Row numbers change as a batch is split, and would make the same error look new.
-            let text = message.split(": (at row").next().unwrap_or(message);
-            let culprit = number.and_then(|number| number.checked_sub(1));
-            Failure::Rejected(Rejection { culprit, ..Rejection::new(text) })
-        } else if [&DENIED[..], &MISSING, &NOT_STARTED].concat().contains(code) {
-            Failure::Refused(self.explain(error))
-        } else {
-            Failure::Unknown(self.explain(error))
-        }
     }
 
     pub fn explain(&self, error: &Error) -> Problem {
@@ -183,7 +134,7 @@ impl Client {
             Error::Exception { code: 192..=194 | 516, .. } => {
                 (Reason::SinkAuthFailed, "the login was refused".into(), LOGIN)
             }
-            Error::Exception { code, message } => match *code {
+            Error::Exception { code, message, .. } => match *code {
                 code if DENIED.contains(&code) => {
                     (Reason::SinkAuthFailed, abridge(message), "Grant that to the user")
                 }
@@ -213,14 +164,20 @@ async fn send(request: RequestBuilder) -> Result<String, Error> {
         header.map(|code| code.to_str().ok().and_then(|code| code.parse().ok()).unwrap_or(0));
     let is_clickhouses =
         response.headers().keys().any(|name| name.as_str().starts_with("x-clickhouse-"));
+    let summary = response.headers().get("X-ClickHouse-Summary");
+    let summary =
+        summary.and_then(|it| serde_json::from_slice::<serde_json::Value>(it.as_bytes()).ok());
+    let wrote_nothing = summary.is_some_and(|it| it["written_rows"] == "0");
     let body = response.text().await.map_err(failed)?;
     let is_rows = status == 200 && body.starts_with('{');
     let quoted = CODE.captures(&body).filter(|_| !is_rows).and_then(|code| code[1].parse().ok());
     match header.or(quoted) {
-        Some(code) if body.is_empty() => {
-            Err(Error::Exception { code: 1000, message: format!("exception {code}") })
-        }
-        Some(code) => Err(Error::Exception { code, message: body }),
+        Some(code) if body.is_empty() => Err(Error::Exception {
+            code: 1000,
+            message: format!("exception {code}"),
+            wrote_nothing: false,
+        }),
+        Some(code) => Err(Error::Exception { code, message: body, wrote_nothing }),
         None if status == 200 && is_clickhouses => Ok(body),
         None => Err(Error::Foreign(status)),
     }

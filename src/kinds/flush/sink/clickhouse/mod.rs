@@ -3,13 +3,14 @@
 mod audit;
 mod catalog;
 mod client;
+mod dialect;
 mod encode;
 mod faults;
 mod gauge;
 mod pins;
-mod ranges;
 mod route;
 mod sql;
+mod verdict;
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
@@ -17,23 +18,24 @@ use audit::{Terms, audit};
 use bytes::Bytes;
 use catalog::{Definition, Place, Reached, reach};
 use client::{Client, Error, SESSION_NOT_FOUND};
+use dialect::Dialect;
+use encode::Columns;
+pub use encode::{Body, Encoder};
 use futures::{StreamExt, stream};
 pub use gauge::Mark;
 use gauge::Reading;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use parking_lot::Mutex;
 use pins::Pins;
-use ranges::Ranges;
 use route::Route;
 use tokio::time::Instant;
 
-use super::{Attempt, Batch, Failure, Rejection, digest, off_the_runtime, spell_items, spell_text};
+use super::{Attempt, Batch, Failure, Rejection, digest, spell_items, spell_text};
 use crate::{
     api::{
         Problem, Reason, Safety,
         buffer_flush::{ClickHouseSink, UnknownFields},
     },
-    kinds::flush::rows::Screened,
     store::{Endpoint, Secrets, lease::Lease, silence::Watchdog},
 };
 
@@ -87,7 +89,7 @@ pub struct ClickHouse {
 struct Layout {
     tables: Vec<Reached>,
     terms: Terms,
-    ranges: Ranges,
+    columns: Arc<Columns>,
     pins: Pins,
     route: Route,
     /// Whether there can be no table beyond these.
@@ -119,14 +121,16 @@ impl ClickHouse {
         }
         *self.layout.lock() = None;
         let tables = reach(&self.client, self.settings.root.clone()).await?;
-        let (terms, ranges) = (audit(&tables)?, Ranges::of(&tables[0].columns));
+        let terms = audit(&tables)?;
         let route = Route::find(&self.client, &tables, &terms).await?;
         let pins = Pins::check(&self.client, &self.settings.insert, &tables).await?;
+        let dialect = Dialect::ask(&self.client, &pins.clause()).await?;
+        let columns = Columns::of(&tables[0], &terms.required, dialect).into();
         let visibility = catalog::visibility(&self.client).await?;
         let layout = Arc::new(Layout {
             tables,
             terms,
-            ranges,
+            columns,
             pins,
             route,
             visibility,
@@ -161,7 +165,7 @@ impl ClickHouse {
         let attempt = Attempt {
             schema: digest(&format!("([{copies}], {{{settings}}})")),
             marks: marks.collect(),
-            resent: 0,
+            ..Attempt::default()
         };
         Ok(Some(Table { attempt, sink: self.clone(), layout, readings, session }))
     }
@@ -198,77 +202,81 @@ impl Table {
         })
     }
 
-    pub fn rules_out(&self, first: &Attempt) -> bool {
+    pub fn rules_out(&self, first: &Attempt, rejection: &Rejection) -> bool {
         let unmoved = |(table, now): (_, &Mark)| {
             first.marks.get(table).is_some_and(|it| it.blocks == now.blocks)
         };
         let mut copies = self.layout.tables.iter().flat_map(|table| &table.copies);
+        let would_have_then = rejection.by_sink
+            && !rejection.fault.may_be_outage()
+            && !copies.any(Definition::is_fickle);
         self.attempt.schema == first.schema
-            && (self.attempt.marks.iter().all(unmoved) || !copies.any(Definition::is_fickle))
+            && (self.attempt.marks.iter().all(unmoved) || would_have_then)
     }
 
-    pub async fn insert(&self, batch: Batch, lease: Arc<Lease>) -> Result<Screened, Failure> {
-        let (token, layout) = (batch.token.clone(), self.layout.clone());
-        let plain_bytes: usize = batch.rows.iter().flatten().map(|row| row.len() + 1).sum();
-        let (body, mut screened) = off_the_runtime(move || encode::encode(&batch, &layout)).await;
-        if let Some(objection) = screened.objection.take() {
-            return Err(objection);
+    pub fn encoder(&self) -> Encoder {
+        Encoder::new(self.layout.columns.clone())
+    }
+
+    pub async fn insert(
+        &self,
+        batch: &Batch<'_>,
+        body: Body,
+        lease: Arc<Lease>,
+    ) -> Result<(), Failure> {
+        // A value that is read otherwise than at first could reach another partition, where the token is new.
+        if let Some(objection) = batch.screened.objection.as_ref().filter(|_| !body.is_unchecked) {
+            return Err(Failure::blaming(objection));
         }
-        if screened.objects == 0 {
-            return Ok(screened);
-        }
-        let Err(error) = self.send(&token, fenced(body.into(), lease), plain_bytes).await else {
-            return Ok(screened);
-        };
+        let Err(error) = self.send(&batch.token, body, lease).await else { return Ok(()) };
         if matches!(error, Error::Exception { code: SESSION_NOT_FOUND, .. }) {
             *self.sink.layout.lock() = None;
         }
         let tables = &self.layout.tables;
         let has_views = tables.iter().any(|table| table.copies[0].engine == "MaterializedView");
         let spreads = tables.iter().any(|table| table.copies.len() > 1);
-        Err(match self.sink.client.judge(&error, has_views, spreads) {
+        Err(match verdict::judge(&self.sink.client, &error, has_views, spreads) {
             Failure::Rejected(rejection) => Failure::Rejected(Rejection {
-                culprit: rejection.culprit.map(|number| screened.index_of(number)),
+                culprit: rejection.culprit.map(|number| batch.screened.index_of(number)),
                 ..rejection
             }),
             failure => failure,
         })
     }
 
-    async fn send(
-        &self,
-        token: &str,
-        body: reqwest::Body,
-        plain_bytes: usize,
-    ) -> Result<(), Error> {
+    async fn send(&self, token: &str, body: Body, lease: Arc<Lease>) -> Result<(), Error> {
         let ClickHouse { settings, client, watchdog, .. } = &*self.sink;
         let statement = format!(
-            "INSERT INTO {} SETTINGS {}, insert_deduplication_token = {} FORMAT JSONEachRow",
+            "INSERT INTO {} SETTINGS {}, insert_deduplication_token = {} FORMAT {}",
             settings.root.quoted(),
             self.layout.pins.clause(),
-            sql::literal(token)
+            sql::literal(token),
+            body.format
         );
         // The query's id keeps a second attempt out for as long as the first is still running.
         let mut parameters = vec![("query", &*statement), ("query_id", token)];
         parameters.extend(self.session.iter().flat_map(|session| route::demand(session)));
         // The server reads this much before it starts. So an upload that falls silent never counts
         // as running, which would keep the next attempt out.
-        let whole_request = (statement.len() + plain_bytes + 1024).max(256 << 10).to_string();
+        let whole_request = (statement.len() + body.plain_size + 1024).max(256 << 10).to_string();
         parameters.extend(
             self.layout.pins.may_buffer_body.then_some(("max_query_size", &*whole_request)),
         );
-        let insert = client.insert(&parameters, body);
+        let insert = client.insert(&parameters, fenced(body.parts, lease), body.is_compressed);
         watchdog.watch(insert, || client.is_running(token)).await.map_err(Error::Silent)?
     }
 }
 
 /// Sends `body` in chunks, and its last byte only if the lease still holds. ClickHouse checks no fence,
 /// but it fails an upload whose chunks stop short.
-fn fenced(mut body: Bytes, lease: Arc<Lease>) -> reqwest::Body {
-    const CHUNK: usize = 64 << 10;
-    let last = body.split_off(body.len() - 1);
-    let chunks = std::iter::from_fn(move || {
-        (!body.is_empty()).then(|| Ok(body.split_to(body.len().min(CHUNK))))
+fn fenced(mut parts: Vec<Bytes>, lease: Arc<Lease>) -> reqwest::Body {
+    const CHUNK: usize = 256 << 10;
+    parts.retain(|part| !part.is_empty());
+    let last = parts.last_mut().map(|part| part.split_off(part.len() - 1)).unwrap_or_default();
+    let chunks = parts.into_iter().flat_map(|mut part| {
+        std::iter::from_fn(move || {
+            (!part.is_empty()).then(|| Ok(part.split_to(part.len().min(CHUNK))))
+        })
     });
     let last = stream::once(async move { lease.check().map(|()| last) });
     reqwest::Body::wrap_stream(stream::iter(chunks).chain(last))

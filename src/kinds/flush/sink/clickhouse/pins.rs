@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{Problem, Reason, Safety},
-    kinds::flush::sink::abridge,
+    kinds::flush::fault::abridge,
 };
 
 /// Every supported version has these. They are part of a stored digest, so new ones go below.
@@ -134,7 +134,7 @@ fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
 
 fn refusal(client: &Client, error: &Error) -> Problem {
     match error {
-        Error::Exception { code: SETTING_IS_FIXED, message } => {
+        Error::Exception { code: SETTING_IS_FIXED, message, .. } => {
             let message = format!(
                 "The user's profile forbids a setting that each insert needs. Lift that constraint. ClickHouse said: {}",
                 abridge(message)

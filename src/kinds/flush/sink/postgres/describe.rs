@@ -1,6 +1,10 @@
 //! What Postgres says of the table, and whether Weir can store a batch there once.
 
+use std::collections::HashMap;
+
 use serde::Deserialize;
+
+use super::shape::TypeParts;
 
 use crate::{
     api::{Problem, Reason, buffer_flush::UnknownFields},
@@ -23,6 +27,12 @@ pub struct Description {
     creatable: bool,
     /// The columns that an insert can set.
     pub columns: Vec<Column>,
+    /// Whether row-level security is on.
+    #[serde(default)]
+    pub has_policies: bool,
+    /// Their types and the parts of those, by oid.
+    #[serde(default)]
+    pub types: HashMap<u32, TypeParts>,
     rules: Vec<String>,
 }
 
@@ -31,6 +41,8 @@ pub struct Column {
     pub name: String,
     #[serde(rename = "type")]
     pub type_: String,
+    #[serde(default)]
+    pub type_oid: u32,
     required: bool,
     /// An expression, as Postgres prints it.
     pub default: Option<String>,

@@ -8,32 +8,39 @@
 
 mod backend;
 mod describe;
+mod markers;
+mod shape;
+mod sift;
 mod statement;
 
 use std::{
     fmt,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use backend::Backend;
 use describe::Description;
+use markers::Markers;
 use parking_lot::Mutex;
-use sqlx::{AssertSqlSafe, PgConnection, Row};
-use statement::Statement;
+use sqlx::{AssertSqlSafe, PgConnection, Row, postgres::PgDatabaseError};
+pub use statement::{Encoder, Statement};
 use tokio::time::Instant;
 
-use super::{Attempt, Batch, Failure, abridge, off_the_runtime};
+use super::{Attempt, Batch, Failure};
 use crate::{
     api::{
         Problem, Reason,
         buffer_flush::{PostgresSink, UnknownFields},
     },
-    kinds::flush::rows::Screened,
+    kinds::flush::{fault::abridge, screen::BadRow},
     store::{
         Secrets,
         lease::Lease,
-        postgres::{DURABLE, Pool, PostgresError, Reasons, Server, commit, literal, within},
+        postgres::{DURABLE, Pool, PostgresError, Reasons, Server, commit, within},
         silence::Watchdog,
     },
 };
@@ -41,9 +48,6 @@ use crate::{
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 const INSERT_TIMEOUT: Duration = Duration::from_secs(300);
 const PRUNING_PAUSE: Duration = Duration::from_secs(60);
-/// The classes of SQLSTATE that a row can cause: bad data, a constraint, the syntax of a value such
-/// as a `tsvector`, a limit, a trigger's refusal.
-const ROW_ERRORS: [&str; 7] = ["22", "23", "42601", "44", "54", "P0001", "P0004"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -68,6 +72,8 @@ pub struct Postgres {
     pool: Pool,
     watchdog: Watchdog,
     pruning_due: Mutex<Instant>,
+    /// Whether the last batch had rows that Postgres refused. The next is then not tried whole.
+    has_refused: AtomicBool,
 }
 
 pub struct Table {
@@ -83,6 +89,7 @@ impl Postgres {
             settings,
             watchdog: Watchdog::default(),
             pruning_due: Instant::now().into(),
+            has_refused: false.into(),
         }
     }
 
@@ -134,34 +141,33 @@ impl fmt::Display for Postgres {
 }
 
 impl Table {
-    pub async fn insert(&self, batch: Batch, lease: &Lease) -> Result<Screened, Failure> {
-        let (description, unknown) = (self.description.clone(), self.sink.settings.unknown_fields);
-        let (batch, (statement, mut screened)) = off_the_runtime(move || {
-            let built = Statement::of(&batch, &description, unknown);
-            (Batch { rows: Vec::new(), ..batch }, built)
-        })
-        .await;
-        let objection = screened.objection.take();
-        if screened.objects == 0 {
-            return objection.map_or(Ok(screened), Err);
-        }
+    pub fn encoder(&self) -> Encoder {
+        Encoder::new(self.description.clone(), self.sink.settings.unknown_fields)
+    }
+
+    pub async fn insert(&self, batch: &Batch<'_>, statement: Statement, lease: &Lease) -> Verdict {
         let (server, backend) = (&self.sink.settings.server, OnceLock::new());
+        let markers = Markers::new(self.description.marker_table(), batch);
         let transaction = within(INSERT_TIMEOUT, async {
             let mut pooled = self.sink.pool.take().await?;
-            let _ = backend.set(self.begin(&mut pooled.connection, lease).await?);
-            let is_new = self.mark(&mut pooled.connection, &batch).await?;
-            let verdict = match objection {
-                _ if !is_new => Ok(()),
-                Some(objection) => Err(objection),
-                None => store(&mut pooled.connection, statement).await?,
+            let connection = &mut pooled.connection;
+            let _ = backend.set(self.begin(connection, lease).await?);
+            let verdict = match (markers.mark(connection).await?, &batch.screened.objection) {
+                (Some(refused), _) => Ok(refused),
+                (None, Some(objection)) => Err(Failure::blaming(objection)),
+                (None, None) => self.store(connection, batch, &markers, &statement).await?,
             };
-            let verdict = match verdict.and_then(|()| lease.check().map_err(Failure::Refused)) {
-                Ok(()) => blame_rows(commit(&mut pooled.connection).await)?,
-                refused => sqlx::raw_sql("rollback")
-                    .execute(&mut pooled.connection)
-                    .await
-                    .map(|_| refused)?,
-            };
+            if self.pruning_is_due() {
+                markers.prune(connection).await?;
+            }
+            let verdict =
+                verdict.and_then(|it| lease.check().map(|()| it).map_err(Failure::Refused));
+            // If no row has landed there must be no marker, since the same rows may be tried again.
+            if verdict.as_ref().is_ok_and(|it| it.len() < batch.screened.good() as usize) {
+                commit(connection).await?;
+            } else {
+                sqlx::raw_sql("rollback").execute(connection).await?;
+            }
             self.sink.pool.keep(pooled);
             Ok(verdict)
         });
@@ -178,13 +184,37 @@ impl Table {
                 Err(PostgresError::Unreachable(silent.to_string()))
             }
         };
-        let verdict = stored.map_err(|error| match &error {
+        stored.map_err(|error| match &error {
             PostgresError::Statement { code, .. } if code.starts_with("42") => {
                 Failure::Refused(self.sink.explain(error))
             }
             _ => Failure::Unknown(self.sink.explain(error)),
-        });
-        verdict?.map(|()| screened)
+        })?
+    }
+
+    async fn store(
+        &self,
+        connection: &mut PgConnection,
+        batch: &Batch<'_>,
+        markers: &Markers<'_>,
+        statement: &Statement,
+    ) -> Result<Verdict, PostgresError> {
+        if !self.sink.has_refused.load(Relaxed) && store_whole(connection, statement).await? {
+            return Ok(Ok(Vec::new()));
+        }
+        let mut room = batch.room;
+        let sifted = sift::sift(connection, &self.description, statement, room.letters()).await?;
+        self.sink.has_refused.store(!sifted.refused.is_empty(), Relaxed);
+        let freed = |bad: &BadRow| statement.bytes_before(bad.index);
+        if let Some(bad) = sifted.refused.iter().find(|bad| !room.admit(bad, freed(bad))) {
+            return Ok(Err(Failure::blaming(bad)));
+        }
+        if !sifted.is_whole {
+            let message = "Postgres refused rows and then took them. They are tried again.";
+            return Ok(Err(Failure::Refused(Problem::new(Reason::SinkFailed, message))));
+        }
+        markers.note_refused(connection, &sifted.refused).await?;
+        Ok(Ok(sifted.refused))
     }
 
     async fn begin(
@@ -211,40 +241,6 @@ impl Table {
         Ok(Backend::from_row(&sqlx::raw_sql(AssertSqlSafe(begin)).fetch_one(connection).await?)?)
     }
 
-    /// Inserts the batch's marker, and returns whether the batch is new to the table.
-    async fn mark(
-        &self,
-        connection: &mut PgConnection,
-        batch: &Batch,
-    ) -> Result<bool, PostgresError> {
-        let markers = self.description.marker_table();
-        let [stream, segment] = [&batch.stream, &batch.segment].map(|it| literal(it));
-        let insert = |token: &str| {
-            format!(
-                "insert into {markers} values ({token}, {stream}, {segment}) on conflict do nothing"
-            )
-        };
-        let raw = |sql: String| sqlx::raw_sql(AssertSqlSafe(sql));
-        let is_new =
-            raw(insert(&literal(&batch.token))).execute(&mut *connection).await?.rows_affected()
-                == 1;
-        if !is_new {
-            // The marker's commit may never have reached a synchronous standby. Only a transaction
-            // that writes waits for one, and with that for all before it.
-            let spare = literal(&uuid::Uuid::new_v4().to_string());
-            let write = format!("{}; delete from {markers} where token = {spare}", insert(&spare));
-            raw(write).execute(&mut *connection).await?;
-        }
-        if self.pruning_is_due() {
-            // The hour is for a failover of Redis that brings an earlier segment back.
-            let prune = format!(
-                "delete from {markers} where stream = {stream} and segment <> {segment} and flushed_at < now() - interval '1 hour'"
-            );
-            raw(prune).execute(connection).await?;
-        }
-        Ok(is_new)
-    }
-
     fn pruning_is_due(&self) -> bool {
         let (mut due, now) = (self.sink.pruning_due.lock(), Instant::now());
         let is_due = now >= *due;
@@ -255,24 +251,27 @@ impl Table {
     }
 }
 
-type Verdict = Result<(), Failure>;
+/// The rows that Postgres refused, if it has the others.
+type Verdict = Result<Vec<BadRow>, Failure>;
 
-async fn store(
+/// Inserts all the rows, or none. Returns whether it did.
+async fn store_whole(
     connection: &mut PgConnection,
-    statement: Statement,
-) -> Result<Verdict, PostgresError> {
-    let query = sqlx::query(AssertSqlSafe(statement.sql)).persistent(false).bind(statement.rows);
-    let query = statement.given.into_iter().fold(query, |query, given| query.bind(given));
-    blame_rows(query.execute(connection).await.map_err(PostgresError::from))
-}
-
-fn blame_rows<T>(outcome: Result<T, PostgresError>) -> Result<Verdict, PostgresError> {
-    match outcome {
-        Err(PostgresError::Statement { code, message })
-            if ROW_ERRORS.iter().any(|class| code.starts_with(class)) =>
-        {
-            Ok(Err(Failure::rejected(&message)))
-        }
-        outcome => outcome.map(|_| Ok(())),
+    statement: &Statement,
+) -> Result<bool, PostgresError> {
+    sqlx::raw_sql("savepoint whole").execute(&mut *connection).await?;
+    let insert = format!("{}$1::text::json{}", statement.sql.0, statement.sql.1);
+    let insert = sqlx::query(AssertSqlSafe(insert)).persistent(false).bind(&statement.json);
+    let stored = match insert.execute(&mut *connection).await {
+        Ok(_) => sqlx::raw_sql("set constraints all immediate").execute(&mut *connection).await,
+        failed => failed,
+    };
+    let Err(error) = stored else { return Ok(true) };
+    let is_raised = |it: &PgDatabaseError| it.routine() == Some("exec_stmt_raise");
+    let detail = error.as_database_error().and_then(|it| it.try_downcast_ref());
+    if detail.is_none_or(|it| !is_raised(it) && sift::is_servers_trouble(it.code())) {
+        return Err(error.into());
     }
+    sqlx::raw_sql("rollback to whole").execute(connection).await?;
+    Ok(false)
 }
