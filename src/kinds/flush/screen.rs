@@ -21,6 +21,13 @@ pub enum Selection {
     Unchecked,
 }
 
+impl Selection {
+    /// How many bytes of rows fill the batch.
+    pub fn max_bytes(&self) -> u64 {
+        if let Self::New { max_bytes, .. } = self { *max_bytes } else { u64::MAX }
+    }
+}
+
 /// A row that is not in the sink, through its own fault.
 #[derive(Serialize, Deserialize)]
 pub struct BadRow {
@@ -56,7 +63,6 @@ pub struct Screen {
     count_by: Option<String>,
     found: Screened,
     pages: Vec<Vec<Row>>,
-    is_full: bool,
 }
 
 impl Screened {
@@ -95,27 +101,15 @@ impl Screen {
     /// Starts a batch. With `count_by`, its rows are counted by that field.
     pub fn new(encoder: Encoder, selection: Selection, count_by: Option<String>) -> Self {
         let found = Screened::default();
-        Self { encoder, selection, count_by, found, pages: Vec::new(), is_full: false }
+        Self { encoder, selection, count_by, found, pages: Vec::new() }
     }
 
-    /// Whether the batch takes no more rows.
-    pub fn is_full(&self) -> bool {
-        self.is_full
-    }
-
-    /// Whether it will be full once it has taken `page`, as far as bytes tell.
-    pub fn is_filled_by(&self, page: &[Row]) -> bool {
-        let bytes = self.found.bytes + page.iter().map(Row::size).sum::<u64>();
-        matches!(self.selection, Selection::New { max_bytes, .. } if bytes >= max_bytes)
-    }
-
-    /// Takes the next rows, until the batch is full.
-    pub fn take(&mut self, page: Vec<Row>) {
+    /// Takes the next rows. Returns false if the batch became full before the last.
+    pub fn take(&mut self, page: Vec<Row>) -> bool {
         let mut fields = Vec::new();
-        for row in &page {
-            self.is_full = self.is_full || !self.take_row(row, &mut fields);
-        }
+        let took_all = page.iter().all(|row| self.take_row(row, &mut fields));
         self.pages.push(page);
+        took_all
     }
 
     /// What to send, and what was found.
@@ -131,10 +125,8 @@ impl Screen {
     /// Returns false if the row is left for the next batch.
     fn take_row<'a>(&mut self, row: &'a Row, fields: &mut Vec<Field<'a>>) -> bool {
         let (index, size) = (self.found.rows, row.size());
-        if let Selection::New { max_bytes, .. } = self.selection
-            && index > 0
-            && (self.found.bytes + size).max(self.encoder.size()) > max_bytes
-        {
+        let bytes = (self.found.bytes + size).max(self.encoder.size());
+        if index > 0 && bytes > self.selection.max_bytes() {
             return false;
         }
         let too_large =

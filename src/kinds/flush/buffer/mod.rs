@@ -77,6 +77,8 @@ pub struct Buffer {
     revision: u64,
     /// The bytes of the largest row in the last page.
     largest_row: u64,
+    /// Whether the segment was sealed through this, so that no try at it has failed.
+    has_sealed: bool,
 }
 
 impl Buffer {
@@ -90,8 +92,15 @@ impl Buffer {
             ledger.grow_to(rows);
         }
         context.status.check_for_lost_commits(&ledger);
-        let mut buffer =
-            Self { lease, letters_written: 0, context, ledger, revision, largest_row: ROW_LIMIT };
+        let mut buffer = Self {
+            lease,
+            letters_written: 0,
+            context,
+            ledger,
+            revision,
+            largest_row: ROW_LIMIT,
+            has_sealed: false,
+        };
         buffer.update(|_| {}).await?;
         Ok(buffer)
     }
@@ -147,6 +156,7 @@ impl Buffer {
         }
         let mut ledger = self.ledger.clone();
         ledger.open_segment(since);
+        self.has_sealed = true;
         let locked_until = self.lock().await?;
         self.run(&TAKE, ledger, (locked_until, 0)).await
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use redis::{FromRedisValue, ParsingError, Value};
+use redis::{FromRedisValue, ParsingError, Value, cmd};
 
 use super::Buffer;
 use crate::{
@@ -53,6 +53,9 @@ impl Row {
 impl FromRedisValue for Row {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
         match value {
+            Value::BulkString(bytes) if bytes.len() as u64 > ROW_LIMIT => {
+                Ok(Self::TooLarge(bytes.len() as u64))
+            }
             Value::BulkString(bytes) => Ok(Self::Whole(bytes)),
             other => u64::from_redis_value(other).map(Self::TooLarge),
         }
@@ -64,15 +67,23 @@ impl Buffer {
     ///
     /// They are the segment's own only if a write succeeds afterwards.
     pub async fn read_page(&mut self, positions: Range<u64>) -> Result<Vec<Row>, Problem> {
-        let segment = [self.context.config.keys.segment.as_bytes()];
+        let (redis, segment) = (&self.context.redis, self.context.config.keys.segment.as_bytes());
         let first = positions.start - self.ledger.start;
         let last = first + (positions.end - positions.start).min(PAGE_ROWS) - 1;
-        let walk = first.min(self.ledger.length() - first);
-        let longest_step = STEP_ROWS.max(walk / WALK_PER_ROW);
-        let first_step = (PAGE_BYTES / self.largest_row).clamp(1, longest_step);
-        let args = (first, last, PAGE_BYTES, longest_step, first_step, ROW_LIMIT);
-        let steps: Vec<Vec<Row>> = PAGE.run(&self.context.redis, &segment, args).await?;
-        let page: Vec<Row> = steps.into_iter().flatten().collect();
+        let fitting = (PAGE_BYTES / self.largest_row).max(1);
+        // One step of large rows is a whole page, and a script would only copy it twice more. But only
+        // a script keeps a row of any size from the worker, so after a crash or an error it reads them all.
+        let page: Vec<Row> = if self.has_sealed && (2..=STEP_ROWS).contains(&fitting) {
+            let last = last.min(first + fitting - 1);
+            redis.query(segment, cmd("LRANGE").arg(segment).arg(first).arg(last)).await?
+        } else {
+            let walk = first.min(self.ledger.length() - first);
+            let longest_step = STEP_ROWS.max(walk / WALK_PER_ROW);
+            let args =
+                (first, last, PAGE_BYTES, longest_step, fitting.min(longest_step), ROW_LIMIT);
+            let steps: Vec<Vec<Row>> = PAGE.run(redis, &[segment], args).await?;
+            steps.into_iter().flatten().collect()
+        };
         let Some(largest) = page.iter().map(Row::size).max() else {
             let message = "The buffer changed while it was read. The work is tried again.";
             return Err(Problem::new(Reason::StoreChanged, message));

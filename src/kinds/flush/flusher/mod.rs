@@ -3,12 +3,14 @@
 //! A batch is recorded before it is sent, and stays recorded until its outcome is known. While one is
 //! unknown nothing new is sent, so that Weir's own inserts do not push it out of the sink's window.
 
+mod read;
 mod resolve;
 mod retry;
 mod settle;
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
+use read::Read;
 use tokio::{task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -16,7 +18,7 @@ use super::{
     buffer::{Buffer, Room},
     context::Context,
     ledger::Ledger,
-    screen::{Screen, Screened, Selection},
+    screen::{Screened, Selection},
     search::Step,
     sink::{Attempt, Batch, Body, Failure, Table},
 };
@@ -40,6 +42,8 @@ pub struct Flusher {
     running: BTreeMap<u64, Room>,
     /// The serial number of the next.
     serial: u64,
+    /// If so, a batch has no more rows than may be bad, since Postgres would go through them in vain.
+    meets_many_bad_rows: bool,
 }
 
 /// A batch that the ledger has as sent.
@@ -63,8 +67,14 @@ impl Flusher {
     pub async fn take_over(context: Arc<Context>, lease: Arc<Lease>) -> Result<Self, Problem> {
         let buffer = Buffer::claim(context.clone(), lease).await?;
         context.search.lock().resume();
-        let mut flusher =
-            Self { buffer, context, sends: JoinSet::new(), running: BTreeMap::new(), serial: 0 };
+        let mut flusher = Self {
+            buffer,
+            context,
+            sends: JoinSet::new(),
+            running: BTreeMap::new(),
+            serial: 0,
+            meets_many_bad_rows: false,
+        };
         while let Some((positions, first)) = flusher.buffer.ledger().first_sent() {
             Box::pin(flusher.resolve(positions, first)).await?;
         }
@@ -110,13 +120,17 @@ impl Flusher {
     }
 
     async fn start_batch(&mut self) -> Result<(), Problem> {
-        let (table, limits) = (self.inspect().await?, self.context.config.batch);
+        let limits = self.context.config.batch;
         let next = self.context.search.lock().next(self.buffer.ledger(), limits.in_flight == 1);
         let Some(Range { start, end }) = next else { return Ok(()) };
         let mut room = self.buffer.room(self.running.values().map(Room::bytes).sum()).await?;
+        let most_rows = if self.meets_many_bad_rows { room.letters() as u64 } else { u64::MAX };
+        let offered = start..end.min(start + most_rows.min(limits.max_rows as u64));
         let selection = Selection::New { max_bytes: limits.max_bytes.0, room };
-        let offered = start..end.min(start + limits.max_rows as u64);
-        let (body, screened) = self.screen(&table, offered, selection).await?;
+        let Read { table, body, screened } = self.read(offered, selection).await?;
+        if self.take_in(&table).await? {
+            return Ok(());
+        }
         if screened.rows == 0 {
             return Err(self.buffer.dead_letters_full());
         }
@@ -138,36 +152,6 @@ impl Flusher {
         self.running.insert(serial, room);
         self.serial += 1;
         Ok(())
-    }
-
-    /// Reads rows from the start of `positions` into a batch. Each page is parsed while the next is read.
-    async fn screen(
-        &mut self,
-        table: &Table,
-        mut positions: Range<u64>,
-        selection: Selection,
-    ) -> Result<(Body, Screened), Problem> {
-        let count_by = self.context.config.notify.as_ref().and_then(|it| it.count_by.clone());
-        let mut screen = Screen::new(table.encoder(), selection, count_by);
-        let mut page = self.buffer.read_page(positions.clone()).await?;
-        while !page.is_empty() && !screen.is_full() {
-            positions.start += page.len() as u64;
-            let is_last = positions.is_empty() || screen.is_filled_by(&page);
-            let parse = off_the_runtime(move || {
-                screen.take(page);
-                screen
-            });
-            let read = async {
-                if is_last {
-                    Ok(Vec::new())
-                } else {
-                    self.buffer.read_page(positions.clone()).await
-                }
-            };
-            let (parsed, next) = tokio::join!(parse, read);
-            (screen, page) = (parsed, next?);
-        }
-        Ok(off_the_runtime(|| screen.finish()).await)
     }
 
     /// Inserts a batch. `first` is the first of its earlier attempts, if any may have landed.
@@ -237,32 +221,22 @@ impl Flusher {
         }
     }
 
-    /// Checks the sink. If it has changed, rows that did not fit it are tried again.
-    async fn inspect(&mut self) -> Result<Table, Problem> {
+    async fn inspect(&mut self) -> Result<(), Problem> {
         let table = self.context.sink.inspect().await?;
-        if self.context.search.lock().meet(self.buffer.ledger(), &table.attempt().schema) {
+        self.take_in(&table).await.map(drop)
+    }
+
+    /// If the table has changed, has the rows that did not fit it tried again. Returns whether any are.
+    async fn take_in(&mut self, table: &Table) -> Result<bool, Problem> {
+        let has_deferred =
+            self.context.search.lock().meet(self.buffer.ledger(), &table.attempt().schema);
+        if has_deferred {
             self.buffer.update(Ledger::reconsider).await?;
         }
-        self.retry_dead_letters(&table).await?;
-        Ok(table)
+        Ok(self.retry_dead_letters(table).await? || has_deferred)
     }
 }
 
 fn schema_changed() -> Problem {
     Problem::new(Reason::SinkFailed, "The table changed during an insert, which is tried again.")
-}
-
-/// Runs a pass over rows on a thread that may block. It starts at once.
-fn off_the_runtime<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> impl Future<Output = T> {
-    let task = tokio::task::spawn_blocking(work);
-    async {
-        match task.await.map_err(|error| error.try_into_panic()) {
-            Ok(done) => done,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            // The runtime is shutting down, and is about to drop this future.
-            Err(Err(_)) => std::future::pending().await,
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Flusher, Outcome, Recorded};
+use super::{Flusher, Read, Recorded};
 use crate::{
     api::{Problem, Reason, annotation::APPROVE},
     kinds::flush::{
@@ -21,12 +21,13 @@ impl Flusher {
         positions: Range<u64>,
         first: Attempt,
     ) -> Result<(), Problem> {
-        let (table, token) = (self.inspect().await?, self.buffer.ledger().token(&positions));
+        let token = self.buffer.ledger().token(&positions);
         let selection = match first.left_out.clone() {
             Some(left_out) => Selection::Recorded { left_out },
             None => Selection::Unchecked,
         };
-        let (body, mut screened) = self.screen(&table, positions.clone(), selection).await?;
+        let Read { table, body, mut screened } = self.read(positions.clone(), selection).await?;
+        self.take_in(&table).await?;
         screened.lettered = first.lettered;
         let (schema, room) = (table.attempt().schema.clone(), self.buffer.room(0).await?);
         let mut batch = Recorded { positions, attempt: first.clone(), screened, schema, room };
@@ -48,7 +49,7 @@ impl Flusher {
         };
         self.buffer.update(|it| it.amend(batch.positions.clone(), batch.attempt.clone())).await?;
         self.buffer.wait_for_replicas().await?;
-        let outcome: Outcome = self.send(table, body, batch, first).await;
+        let outcome = self.send(table, body, batch, first).await;
         self.settle(outcome).await
     }
 }

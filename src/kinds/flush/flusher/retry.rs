@@ -20,12 +20,12 @@ impl Flusher {
         Ok(())
     }
 
-    /// Each letter moves in one step, so it returns once whoever else requeues it, and this may be cut
-    /// short and done again.
-    pub(super) async fn retry_dead_letters(&mut self, table: &Table) -> Result<(), Problem> {
+    /// Returns whether any went back. Each moves in one step, so it returns once whoever else requeues
+    /// it, and this may be cut short and done again.
+    pub(super) async fn retry_dead_letters(&mut self, table: &Table) -> Result<bool, Problem> {
         let schema = &table.attempt().schema;
         if self.buffer.ledger().dead.awaiting.as_ref().is_none_or(|it| it == schema) {
-            return Ok(());
+            return Ok(false);
         }
         let context = self.context.clone();
         let list = std::slice::from_ref(&context.config.keys.list);
@@ -47,7 +47,8 @@ impl Flusher {
             );
             context.status.notice("DeadLettersRetried", message);
         }
-        self.buffer.update(|it| it.dead.awaiting = (waiting > 0).then(|| schema.clone())).await
+        self.buffer.update(|it| it.dead.awaiting = (waiting > 0).then(|| schema.clone())).await?;
+        Ok(returned > 0)
     }
 }
 

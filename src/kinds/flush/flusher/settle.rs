@@ -49,6 +49,7 @@ impl Flusher {
         let Recorded { screened, schema, .. } = &batch;
         let ending = context.search.lock().end(self.buffer.ledger(), start, screened, schema);
         let done = ending.done;
+        self.meets_many_bad_rows = screened.bad.len() * 5 > screened.rows as usize;
         let before = |index| screened.bad.partition_point(|bad| bad.index < index);
         let dead = &screened.bad[before(screened.lettered)..before(done)];
         let last_letters = self.write_all_but_the_last(&batch, dead).await?;

@@ -117,7 +117,7 @@ impl Encoder {
     /// Adds the `row` that has `fields`, and `index` in its batch. A bad one leaves no trace.
     pub fn push(&mut self, index: u32, row: &str, fields: &[Field]) -> Result<(), Fault> {
         match self {
-            Self::ClickHouse(encoder) => encoder.push(fields),
+            Self::ClickHouse(encoder) => encoder.push(row, fields),
             Self::Postgres(encoder) => encoder.push(index, row, fields),
         }
     }

@@ -1,5 +1,7 @@
 -- Describes the first table that exists among some pairs of a schema and a name, as JSON.
 -- A null schema stands for the search path.
+-- The planner takes this for a large query, and compiling it would cost far more than running it.
+set local jit = off;
 select json_build_object(
     'oid', c.oid::int8,
     'schema', n.nspname,

@@ -29,7 +29,7 @@ pub struct Sifted {
 
 #[derive(Deserialize)]
 struct Answer {
-    rows: Vec<Refusal>,
+    rows: Vec<Option<Refusal>>,
     is_whole: bool,
 }
 
@@ -61,7 +61,8 @@ pub async fn sift(
     let answer: String =
         sqlx::raw_sql(AssertSqlSafe(run)).fetch_one(connection).await?.try_get(0)?;
     let answer: Answer = serde_json::from_str(&answer).map_err(|_| PostgresError::Interrupted)?;
-    let refused = answer.rows.into_iter().map(|it| it.into_bad_row(table, statement)).collect();
+    let refused =
+        answer.rows.into_iter().flatten().map(|it| it.into_bad_row(table, statement)).collect();
     Ok(Sifted { refused, is_whole: answer.is_whole })
 }
 
@@ -81,7 +82,7 @@ fn block(table: &Description, statement: &Statement, most_refused: usize) -> Str
     let read = |(name, type_): &(String, String)| {
         let (quoted, column) = (literal(name), identifier(name));
         format!(
-            "weir_column := {quoted}; perform from json_to_record(weir_row) as one ({column} {type_}) where weir_row -> {quoted} is not null;\n"
+            "weir_column := {quoted}; perform from json_to_record(weir_json) as one ({column} {type_}) where weir_json -> {quoted} is not null;\n"
         )
     };
     let columns = statement.columns.iter().filter(|(_, type_)| type_ != "text");

@@ -84,8 +84,7 @@ impl Encoder {
     }
 
     pub fn push(&mut self, index: u32, row: &str, fields: &[Field]) -> Result<(), Fault> {
-        let has_escapes = memchr::memchr(b'\\', row.as_bytes()).is_some();
-        let respellings = self.read(fields, has_escapes)?;
+        let respellings = self.read(fields, json::has_escapes(row))?;
         self.json.push(if self.rows.is_empty() { '[' } else { ',' });
         let start = self.json.len();
         let has_default = |number: usize| self.table.columns[number].default.is_some();

@@ -68,8 +68,9 @@ impl Encoder {
         }
     }
 
-    pub fn push(&mut self, fields: &[Field]) -> Result<(), Fault> {
-        let read = self.read_row(fields, None).map(|reader| reader.needs_server);
+    pub fn push(&mut self, row: &str, fields: &[Field]) -> Result<(), Fault> {
+        let read =
+            self.read_row(fields, json::has_escapes(row), None).map(|reader| reader.needs_server);
         self.needs_server |= read.inspect_err(|_| self.streams.undo_row())?;
         self.rows += 1;
         if self.rows.is_multiple_of(ROWS_BETWEEN_SIZES) {
@@ -120,7 +121,8 @@ impl Encoder {
 
     /// Checks a row, and keeps nothing of it.
     fn respell(&mut self, fields: &[Field]) -> Result<Respellings, Fault> {
-        let read = self.read_row(fields, Some(Respellings::default())).map(|it| it.respellings);
+        let read =
+            self.read_row(fields, true, Some(Respellings::default())).map(|it| it.respellings);
         self.streams.undo_row();
         read.map(Option::unwrap_or_default)
     }
@@ -128,15 +130,16 @@ impl Encoder {
     fn read_row(
         &mut self,
         fields: &[Field],
+        has_escapes: bool,
         respellings: Option<Respellings>,
     ) -> Result<Reader<'_>, Fault> {
         let Self { columns, streams, rows, last_found, .. } = self;
         streams.begin_row();
         let dialect = &columns.dialect;
-        let mut reader = Reader { dialect, streams, respellings, needs_server: false };
+        let mut reader = Reader { dialect, streams, has_escapes, respellings, needs_server: false };
         for (place, (name, value)) in fields.iter().enumerate() {
             let read = match last_found.get_mut(place) {
-                Some(index) if columns.all[*index].name == *name => {
+                Some(index) if is_same(&columns.all[*index].name, name) => {
                     set(&mut reader, &columns.all[*index], *rows, value)
                 }
                 guess => set_by_name(&mut reader, columns, *rows, name, value).map(|found| {
@@ -195,6 +198,13 @@ impl Encoder {
     }
 }
 
+/// Names are so short that a loop costs less than a call.
+#[inline]
+fn is_same(column: &str, field: &str) -> bool {
+    column.len() == field.len()
+        && column.bytes().zip(field.bytes()).all(|(one, other)| one == other)
+}
+
 /// Returns the index of the column, if the field is one.
 fn set_by_name(
     reader: &mut Reader,
@@ -219,6 +229,7 @@ fn set_by_name(
 }
 
 /// Gives `column` its value for the `row` with this index in the block.
+#[inline]
 fn set(reader: &mut Reader, column: &Column, row: usize, json: &str) -> Result<(), Fault> {
     match reader.streams.bytes(column.defaulted).len() {
         filled if filled == row => {}

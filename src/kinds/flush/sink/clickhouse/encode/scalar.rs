@@ -1,22 +1,16 @@
 //! Types that hold one value, and the bytes of each in ClickHouse's Native format.
 
-use std::{collections::HashMap, fmt::Display, net::Ipv6Addr};
+use std::{collections::BTreeMap, fmt::Display, net::Ipv6Addr};
 
 use num_bigint::BigInt;
 use num_traits::{CheckedAdd, CheckedMul, Signed};
 
 use super::{number::Number, time::TimeType};
-use crate::kinds::flush::{
-    json::{self, BROKEN_TEXT},
-    sink::clickhouse::{dialect::Dialect, sql},
-};
+use crate::kinds::flush::sink::clickhouse::{dialect::Dialect, sql};
 
 const NOT_A_NUMBER: &str = "not a number";
 const OUT_OF_RANGE: &str = "outside the range of its type";
 pub const TOO_LARGE_FOR_FLOAT: &str = "too large for a floating-point number of its type";
-
-/// The most digits that an `i128` holds whatever they are.
-const I128_DIGITS: u32 = 38;
 
 pub enum Scalar {
     Integer { is_signed: bool, width: usize },
@@ -30,7 +24,7 @@ pub enum Scalar {
     Uuid,
     Ipv4,
     Ipv6,
-    Enum { numbers: HashMap<String, i16>, width: usize },
+    Enum { numbers: BTreeMap<String, i16>, width: usize },
     Time(TimeType),
 }
 
@@ -99,20 +93,26 @@ impl Scalar {
         vec![0; width]
     }
 
-    /// Appends the value that `json` means.
-    pub fn write(&self, json: &str, out: &mut Vec<u8>, respell: bool) -> Result<Reading, Cause> {
-        let text = &*json::text(json).map_err(|_| BROKEN_TEXT)?;
+    /// Appends the value that `text` means.
+    pub fn write(
+        &self,
+        text: &str,
+        is_quoted: bool,
+        out: &mut Vec<u8>,
+        respell: bool,
+    ) -> Result<Reading, Cause> {
         match self {
             Self::String => write_string(text, out),
-            Self::Time(time) => return time.write(text, json.starts_with('"'), out, respell),
+            Self::Time(time) => return time.write(text, is_quoted, out, respell),
             Self::Integer { is_signed, width } => {
                 return write_integer(as_number(text), *is_signed, *width, out);
             }
             &Self::Decimal { precision, scale } => {
                 let number = Number::parse(text).ok_or(NOT_A_NUMBER)?;
-                return match precision <= I128_DIGITS {
-                    true => write_decimal::<i128>(&number, precision, scale, out),
-                    false => write_decimal::<BigInt>(&number, precision, scale, out),
+                return match decimal_width(precision) {
+                    ..=8 => write_decimal::<i64>(&number, precision, scale, out),
+                    16 => write_decimal::<i128>(&number, precision, scale, out),
+                    _ => write_decimal::<BigInt>(&number, precision, scale, out),
                 };
             }
             Self::Float64 => out.extend(float(text, f64::is_infinite)?.to_le_bytes()),
@@ -123,7 +123,7 @@ impl Scalar {
                 "1" => 1,
                 _ => return Err("neither true nor false"),
             }),
-            Self::FixedString(_) if !json.starts_with('"') => return Err("not a string"),
+            Self::FixedString(_) if !is_quoted => return Err("not a string"),
             Self::FixedString(width) => {
                 let padding = width.checked_sub(text.len()).ok_or("longer than its type allows")?;
                 out.extend(text.bytes().chain(std::iter::repeat_n(0, padding)));
@@ -141,7 +141,7 @@ impl Scalar {
                 out.extend(address.ok_or("not an IP address")?.octets());
             }
             Self::Enum { numbers, width } => {
-                let named = numbers.get(text).copied().filter(|_| json.starts_with('"'));
+                let named = numbers.get(text).copied().filter(|_| is_quoted);
                 let numbered = || text.parse().ok().filter(|it| numbers.values().any(|n| n == it));
                 let number: i16 =
                     named.or_else(numbered).ok_or("not among the values of its Enum")?;
@@ -153,12 +153,14 @@ impl Scalar {
 }
 
 /// Appends `text` after its length.
+#[inline]
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
     write_count(text.len(), out);
     out.extend_from_slice(text.as_bytes());
 }
 
 /// Appends `count` seven bits at a time, the lowest first.
+#[inline]
 pub fn write_count(mut count: usize, out: &mut Vec<u8>) {
     while count >= 0x80 {
         out.push(count as u8 | 0x80);
@@ -186,8 +188,13 @@ fn float<F: std::str::FromStr + Copy>(text: &str, is_infinite: fn(F) -> bool) ->
 
 /// ClickHouse also reads parts with leading zeros, and takes them for decimal.
 fn ipv4(text: &str) -> Option<u32> {
-    let part = |it: &str| it.parse().ok().filter(|_| it.len() <= 3 && !it.starts_with('+'));
-    let mut parts = text.split('.').map(part);
+    let part = |digits: &[u8]| {
+        let add = |sum: u8, digit: &u8| {
+            sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)? as u8)
+        };
+        digits.iter().try_fold(0, add).filter(|_| (1..=3).contains(&digits.len()))
+    };
+    let mut parts = text.as_bytes().split(|byte| *byte == b'.').map(part);
     let address = [parts.next()??, parts.next()??, parts.next()??, parts.next()??];
     parts.next().is_none().then_some(u32::from_be_bytes(address))
 }
@@ -203,7 +210,7 @@ fn write_integer(
         false => !is_negative && bits <= 8 * width as u64,
     };
     // A negative number takes as many bits as the one that has all its bits flipped.
-    if let Ok(value) = text.parse::<i128>() {
+    if let Ok(value) = text.parse::<i64>().map(i128::from).or_else(|_| text.parse()) {
         let bits = 128 - if value < 0 { !value } else { value }.leading_zeros();
         if !fits(value < 0, bits.into()) {
             return Err(OUT_OF_RANGE);
@@ -254,6 +261,12 @@ fn decimal_width(precision: u32) -> usize {
 trait Integer: Signed + CheckedAdd + CheckedMul + From<u8> + Clone + Ord + Display {
     /// Appends `width` bytes of it, the lowest first.
     fn write(&self, width: usize, out: &mut Vec<u8>);
+}
+
+impl Integer for i64 {
+    fn write(&self, width: usize, out: &mut Vec<u8>) {
+        write_padded(&self.to_le_bytes(), *self < 0, width, out);
+    }
 }
 
 impl Integer for i128 {

@@ -25,7 +25,8 @@ const NANOS: i128 = 1_000_000_000;
 const DAY: i64 = 86_400;
 /// In seconds from 1970.
 const YEARS_0_TO_9999: RangeInclusive<i64> = -62_167_219_200..=253_402_300_799;
-const YEARS_1900_TO_2299: RangeInclusive<i64> = -2_208_988_800..=10_413_791_999;
+const YEARS_1900_TO_2299: RangeInclusive<i64> = -2_208_988_800..=LAST_OF_2299;
+const LAST_OF_2299: i64 = 10_413_791_999;
 const YEAR_1: i64 = -62_135_596_800;
 /// 999:59:59.
 const LONGEST_CLOCK: i64 = 3_599_999;
@@ -39,6 +40,7 @@ pub struct TimeType {
     range: RangeInclusive<i64>,
     /// None if Weir does not know the zone.
     zone: Option<TimeZone>,
+    is_utc: bool,
     dialect: Dialect,
 }
 
@@ -70,7 +72,7 @@ impl TimeType {
         let name = name.trim_end_matches('(');
         let precision = if name.ends_with("64") { argument(0)?.parse().ok()? } else { 0 };
         let zone = argument(usize::from(name.ends_with("64"))).unwrap_or(dialect.zone.clone());
-        let zone = TimeZone::get(&zone).ok();
+        let (is_utc, zone) = (zone.ends_with("UTC"), TimeZone::get(&zone).ok());
         let years = |is_wide| if is_wide { YEARS_0_TO_9999 } else { YEARS_1900_TO_2299 };
         let (kind, width, range) = match name {
             "Date" => (Kind::Date, 2, 0..=u16::MAX.into()),
@@ -95,6 +97,7 @@ impl TimeType {
             precision,
             range,
             zone,
+            is_utc,
             dialect: dialect.clone(),
         })
     }
@@ -132,6 +135,12 @@ impl TimeType {
 
     /// None if only the server can read it.
     fn read(&self, text: &str, is_quoted: bool) -> Result<Option<Value>, Cause> {
+        if self.kind == Kind::Instant
+            && !(is_quoted || self.dialect.numbers_are_ticks)
+            && let Ok(whole @ 0..=LAST_OF_2299) = text.parse()
+        {
+            return Ok(Some(Value { whole, nanos: 0 }));
+        }
         // Text of 8 or 14 digits is a date. A bare number of 8 could only be one where a date is wanted.
         let is_digits = text.bytes().all(|byte| byte.is_ascii_digit());
         let may_be_written = match text.len() {
@@ -161,6 +170,7 @@ impl TimeType {
             (_, None, None) => {
                 return self.range.contains(&clock).then_some(None).ok_or(OUT_OF_RANGE);
             }
+            (_, None, Some(_)) if self.is_utc => 0,
             (_, None, Some(zone)) => {
                 let shown = clock_at(clock).ok_or(OUT_OF_RANGE)?;
                 match zone.to_ambiguous_timestamp(shown).offset() {
@@ -185,7 +195,7 @@ impl TimeType {
         if self.kind == Kind::Instant {
             return since_1970(nanos);
         }
-        let days = YEARS_1900_TO_2299.end() / DAY;
+        let days = LAST_OF_2299 / DAY;
         match Value::of_nanos(nanos) {
             Ok(value @ Value { whole, nanos: 0 }) if whole.abs() <= days && !is_quoted => Ok(value),
             // As seconds, these would be the few years around 1970.
@@ -274,7 +284,7 @@ fn since_1970(mut billionths: i128) -> Result<Value, Cause> {
         if let Ok(value) = Value::of_nanos(billionths) {
             let is_near = |seconds: i64| value.whole.abs_diff(seconds) <= 2 * DAY as u64;
             let is_never = is_near(YEAR_1) || is_near(*YEARS_0_TO_9999.end());
-            if value.whole.unsigned_abs() <= *YEARS_1900_TO_2299.end() as u64 || is_never {
+            if value.whole.unsigned_abs() <= LAST_OF_2299 as u64 || is_never {
                 return Ok(value);
             } else if YEARS_0_TO_9999.contains(&value.whole) {
                 return Err(UNCLEAR_UNIT);

@@ -1,5 +1,7 @@
 //! Reading one JSON value by its type, at any depth.
 
+use std::borrow::Cow;
+
 use super::{
     scalar::{Reading, Scalar, TOO_LARGE_FOR_FLOAT, write_string},
     streams::{StreamId, Streams},
@@ -21,6 +23,8 @@ const NOT_AN_ARRAY: &str = "not an array";
 pub struct Reader<'a> {
     pub dialect: &'a Dialect,
     pub streams: &'a mut Streams,
+    /// False if no string in the row has an escape.
+    pub has_escapes: bool,
     /// Set if the row is to be sent as JSON.
     pub respellings: Option<Respellings>,
     /// Whether it has met a value that only the server can read.
@@ -33,7 +37,19 @@ impl Reader<'_> {
         json == "null" || (self.dialect.empty_is_default && json == "\"\"")
     }
 
+    #[inline]
     pub fn read(&mut self, type_: &Type, json: &str) -> Result<(), Fault> {
+        // Most values are text.
+        if let Type::Scalar { scalar: Scalar::String, values, .. } = type_
+            && !self.is_null(json)
+        {
+            write_string(&self.text(json)?, self.streams.at(*values));
+            return Ok(());
+        }
+        self.read_any(type_, json)
+    }
+
+    fn read_any(&mut self, type_: &Type, json: &str) -> Result<(), Fault> {
         if self.is_null(json) {
             self.streams.fill(type_, 1);
             return Ok(());
@@ -75,6 +91,11 @@ impl Reader<'_> {
         Ok(())
     }
 
+    #[inline]
+    fn text<'j>(&self, json: &'j str) -> Result<Cow<'j, str>, Fault> {
+        if self.has_escapes { json::text(json) } else { Ok(json::unquoted(json).into()) }
+    }
+
     fn respell(&mut self, json: &str, spelling: String) {
         if let Some(respellings) = &mut self.respellings {
             respellings.add(json, spelling);
@@ -82,7 +103,9 @@ impl Reader<'_> {
     }
 
     fn read_scalar(&mut self, scalar: &Scalar, values: StreamId, json: &str) -> Result<(), Fault> {
-        let written = scalar.write(json, self.streams.at(values), self.respellings.is_some());
+        let text = self.text(json)?;
+        let (out, respell) = (self.streams.at(values), self.respellings.is_some());
+        let written = scalar.write(&text, json.starts_with('"'), out, respell);
         match written.map_err(|cause| Fault::of_value(cause, json))? {
             Reading::Same => {}
             Reading::Respelled(spelling) => self.respell(json, spelling),
