@@ -3,7 +3,10 @@
 
 use serde_json::{Value, json};
 
-use super::rig::{LIST, Rig, push};
+use super::{
+    inserts::Fault,
+    rig::{DEDUPLICATING, LIST, Rig, push},
+};
 
 /// A type, a value as JSON, and what `toString` must give. A leading `!` stands for a dead letter, and
 /// is followed by the path of the field within its column.
@@ -149,4 +152,32 @@ async fn fields_find_their_columns_as_the_server_matches_them() {
     let fields = Vec::from_iter(rig.letters().await.iter().map(|it| it["field"].clone()));
     assert_eq!(fields, ["small", "g.x[]", "made", "Small"]);
     assert_eq!(rig.sql("SELECT Small, g.x FROM $db.events").await, ["3\t[4]"]);
+}
+
+#[tokio::test]
+async fn batch_that_was_sent_unchecked_is_stored_once_though_its_values_are_read_otherwise_now() {
+    let table = "(n UInt64, at DateTime64(3), small UInt8) ENGINE = MergeTree PARTITION BY toYear(at) ORDER BY n";
+    let mut rig =
+        Rig::clickhouse_with(&[&format!("CREATE TABLE $db.events {table} {DEDUPLICATING}")]).await;
+    rig.sink_spec()["settings"] = json!({"date_time_input_format": "basic"});
+    let elements = [r#"{"n":0,"at":1709780400123}"#, r#"{"n":1,"at":"2026-13-45"}"#, r#"{"n":2}"#];
+    push(&rig.redis, LIST, &elements).await;
+    rig.sink.inserts.spoil(1, Fault::Swallowed);
+    rig.flush.once().await.failure();
+
+    // This leaves Redis and the table as format 1 has them when the answer to an insert is lost.
+    let record = "weir:{buffer}:ledger";
+    let ledger: String = rig.redis.query(&["HGET", record, "ledger"]).await;
+    let mut ledger: Value = serde_json::from_str(&ledger).unwrap();
+    ledger["spans"][0]["state"]["Sent"].as_object_mut().unwrap().remove("leftOut").unwrap();
+    rig.redis.query::<()>(&["HSET", record, "format", "1", "ledger", &ledger.to_string()]).await;
+    let (segment, rows) = (ledger["segment"].as_str().unwrap(), elements.join("\n"));
+    let settings = format!(
+        "async_insert = 0, date_time_input_format = 'basic', insert_deduplication_token = '{segment}-0-3'"
+    );
+    rig.sql(&format!("INSERT INTO $db.events SETTINGS {settings} FORMAT JSONEachRow {rows}")).await;
+
+    rig.flush_all().await;
+    rig.assert_flushed(0..3).await;
+    assert_eq!(rig.dead().await, 0);
 }
