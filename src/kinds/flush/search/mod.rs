@@ -29,8 +29,6 @@ pub struct Search {
     schema: String,
     /// Why rows were last deferred.
     last_fault: Option<Fault>,
-    /// Whether a fault that may be an outage has deferred rows since the last commit.
-    suspects_outage: bool,
     /// Rows that were deferred before the sink took a later one.
     overtaken: Range<u64>,
     /// The lone rows that the sink has rejected since the last commit.
@@ -108,12 +106,12 @@ impl Search {
     }
 
     /// Decides how the batch at `start` ends. A bad row becomes a dead letter only if `schema` has taken
-    /// a later one, or if no table could take it.
+    /// a later one, or if no table could take it. If an outage could explain its fault, the later row must
+    /// also have landed after it first failed.
     pub fn end(&mut self, ledger: &Ledger, start: u64, batch: &Screened, schema: &str) -> Ending {
         let last_good = batch.last_good();
         if last_good.is_some() {
             self.resume();
-            self.suspects_outage = false;
             if let Some(deferred) = ledger.deferred_range().filter(|rows| rows.start < start) {
                 self.overtaken = deferred.start..deferred.end.min(start);
             }
@@ -128,17 +126,15 @@ impl Search {
         let Some(first) = in_doubt.next() else {
             return Ending { done: batch.rows, deferred: batch.rows };
         };
-        let others: Vec<_> = in_doubt.collect();
-        self.suspects_outage |= others.iter().chain([&first]).any(|it| it.fault.may_be_outage());
         self.last_fault = Some(first.fault.clone());
         // The few that may get the benefit of the doubt must not take malformed rows along.
-        let are_few = (others.len() as u64) < BENEFIT_OF_DOUBT;
+        let are_few = (in_doubt.count() as u64) < BENEFIT_OF_DOUBT;
         Ending { done: first.index, deferred: if are_few { first.index + 1 } else { batch.rows } }
     }
 
     /// Only deferred rows are left. Either they are bad, or the sink takes no rows at all.
     pub fn step(&mut self, ledger: &mut Ledger) -> Step {
-        if !self.suspects_outage && ledger.give_benefit_of_doubt(&self.schema) {
+        if ledger.give_benefit_of_doubt(&self.schema) {
             Step::Retry
         } else if !std::mem::replace(&mut self.has_extended, true) {
             Step::Extend
