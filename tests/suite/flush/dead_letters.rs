@@ -159,7 +159,7 @@ async fn large_rows_after_small_ones_do_not_inflate_redis() {
     rig.flush_all().await;
     rig.assert_flushed((0..2000).chain([2000; 400])).await;
     let after: u64 = rig.redis.info("used_memory_peak").await.parse().unwrap();
-    assert!(after < before + (12 << 20), "{before} bytes became {after}");
+    assert!(after < before + (6 << 20), "{before} bytes became {after}");
 }
 
 #[tokio::test]

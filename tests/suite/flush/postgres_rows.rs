@@ -21,7 +21,8 @@ async fn offset_in_a_timestamp_becomes_utc_at_any_depth_whatever_the_servers_zon
     let rig = rig_with(
         "alter database postgres set timezone = 'Asia/Tokyo'; create domain moment as timestamp(3); \
          create type visit as (at moment, page text); \
-         alter table events add at timestamp, add ats moment[], add v visit[], add tz timestamptz, add span tsrange, add clock time",
+         alter table events add at timestamp, add ats moment[], add v visit[], add tz timestamptz, add span tsrange, add clock time, \
+         add letter \"char\", add bytes bytea",
     )
     .await;
     let noon = "2026-03-01T12:00+09:00";
@@ -30,6 +31,8 @@ async fn offset_in_a_timestamp_becomes_utc_at_any_depth_whatever_the_servers_zon
         (json!({"ats": format!("{{{noon}}}")}), "ats"),
         (json!({"span": format!("[{noon},)")}), "span"),
         (json!({"clock": "12:00+09"}), "clock"),
+        (json!({"letter": "abc"}), "letter"),
+        (json!({"bytes": [1, 2]}), "bytes"),
         (json!({"v": [{"extra": 1}]}), "v[].extra"),
     ];
     let good = [

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     inserts::Fault,
-    rig::{DEDUPLICATING, LIST, Rig, push},
+    rig::{DEDUPLICATING, LIST, Rig, create, push},
 };
 
 /// A type, a value as JSON, and what `toString` must give. A leading `!` stands for a dead letter, and
@@ -64,7 +64,15 @@ const CASES: &[Case] = &[
         r#"{"b":{"c":"2024-03-07 03:00:00.123"}}"#,
     ),
     ("JSON", r#"{"a":{"day":"2024-02-30"}}"#, "!.a.day"),
-    ("JSON", r#"{"ids":[9007199254740993,1.5]}"#, "!.ids"),
+    ("JSON", r#"{"ids":[9007199254740993,1.5]}"#, "!.ids[]"),
+    ("JSON", r#"{"a":[true,2]}"#, "!.a[]"),
+    (
+        "JSON",
+        r#"{"a":[true,2,"x"],"b":[9007199254740993]}"#,
+        r#"{"a":[true,2,"x"],"b":[9007199254740993]}"#,
+    ),
+    ("DateTime", r#""2024-03-01T12:00:00+99:99""#, "!"),
+    ("DateTime", "20240301", "!"),
 ];
 
 /// Those that no block can hold.
@@ -73,6 +81,9 @@ const CASES_FOR_THE_SERVER: &[Case] = &[
     ("DateTime", r#""07/03/24""#, "2024-03-07 00:00:00"),
     ("Dynamic", "[1,\"a\"]", "[1,'a']"),
     ("Dynamic", "1e400", "!"),
+    ("Dynamic", r#"[{"a":9007199254740993},{"a":1.5}]"#, "![].a"),
+    ("Variant(Array(UInt8), String)", "[300]", "[300]"),
+    ("Variant(Array(Date), String)", r#"["1965-06-01"]"#, "![]"),
     ("Variant(Date, String)", r#""1965-06-01""#, "!"),
     ("Variant(Date, String)", r#""soon""#, "soon"),
     ("Variant(DateTime64(3), String)", "1709780400123", MARCH_7),
@@ -180,4 +191,44 @@ async fn batch_that_was_sent_unchecked_is_stored_once_though_its_values_are_read
     rig.flush_all().await;
     rig.assert_flushed(0..3).await;
     assert_eq!(rig.dead().await, 0);
+}
+
+#[tokio::test]
+async fn earlier_row_of_a_batch_does_not_round_a_later_ones_integers() {
+    let rig = Rig::with_columns("j JSON").await;
+    let elements = [
+        r#"{"j":{"a":[1.5]}}"#,
+        r#"{"j":{"a":[9007199254740993]}}"#,
+        r#"{"n":1,"j":{"b":[9007199254740993]}}"#,
+    ];
+    push(&rig.redis, LIST, &elements).await;
+    rig.flush.once().await.success();
+    assert_eq!(
+        rig.sql("SELECT j FROM $db.events ORDER BY n").await,
+        [r#"{"a":[1.5]}"#, r#"{"b":[9007199254740993]}"#]
+    );
+    assert_eq!(rig.letters().await[0]["field"], "j.a[]");
+}
+
+#[tokio::test]
+async fn ephemeral_column_feeds_its_default() {
+    let rig =
+        Rig::with_columns("raw String EPHEMERAL, loud String DEFAULT upper(raw), any Dynamic")
+            .await;
+    for element in [r#"{"n":0,"raw":"block"}"#, r#"{"n":1,"raw":"json","any":1}"#, r#"{"n":2}"#] {
+        push(&rig.redis, LIST, &[element]).await;
+        rig.flush.once().await.success();
+    }
+    assert_eq!(rig.sql("SELECT loud FROM $db.events ORDER BY n").await, ["BLOCK", "JSON", ""]);
+}
+
+#[tokio::test]
+async fn value_that_a_distributed_table_holds_and_its_shard_does_not_is_a_dead_letter() {
+    let spread =
+        "CREATE TABLE $db.events (n UInt64, v UInt32) ENGINE = Distributed(default, $db, local, n)";
+    let rig = Rig::clickhouse_with(&[&create("local", "v UInt8"), spread]).await;
+    push(&rig.redis, LIST, &[r#"{"v":300}"#, r#"{"v":255}"#]).await;
+    rig.flush_all().await;
+    assert_eq!(rig.sql("SELECT v FROM $db.local").await, ["255"]);
+    assert_eq!(rig.letters().await[0]["field"], "v");
 }

@@ -6,6 +6,12 @@
 local segment = KEYS[1]
 local offset, last, room = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 local longest_step, step, limit = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
+-- Large rows mostly come in runs, and the last row shows one that starts within this page.
+if step == longest_step and last - offset > step then
+  local size = #(redis.call('LINDEX', segment, last) or '') + 1
+  longest_step = math.max(1, math.min(longest_step, math.floor(room / size)))
+  step = longest_step
+end
 local page = {}
 while offset <= last and room > 0 do
   local rows = redis.call('LRANGE', segment, offset, math.min(offset + step - 1, last))

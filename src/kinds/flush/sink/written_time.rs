@@ -4,6 +4,7 @@ use jiff::civil::{self, Date, DateTime};
 
 pub const NO_SUCH_TIME: &str = "no such date or time";
 
+pub const DAY: i64 = 86_400;
 const EPOCH: Date = civil::date(1970, 1, 1);
 
 /// The parts of a text such as `2026-03-01`, `2026/3/1 12:00` or `2026-03-01T12:00:00.5+09:00`.
@@ -66,7 +67,8 @@ impl WrittenTime {
         let is_end_of_day = (self.hour, self.minute, self.second, self.nanos) == (24, 0, 0, 0);
         let is_real = is_end_of_day || (self.hour < 24 && self.minute < 60 && self.second <= 60);
         let within_day = i64::from(self.hour * 3600 + self.minute * 60 + self.second);
-        is_real.then(|| date.duration_since(EPOCH).as_secs() + within_day)
+        let has_real_zone = self.offset.is_none_or(|offset| offset.abs() < DAY);
+        (is_real && has_real_zone).then(|| date.duration_since(EPOCH).as_secs() + within_day)
     }
 
     fn read_time(&mut self, text: &mut Cursor) -> Option<()> {
@@ -129,8 +131,8 @@ impl Cursor<'_> {
         let hours = self.number(2, 2)?;
         self.take(|byte| byte == b':');
         let minutes = if self.0.is_empty() { 0 } else { self.number(2, 2)? };
-        let is_real = self.0.is_empty() && hours < 24 && minutes < 60;
-        is_real.then_some(Some(sign * i64::from(hours * 3600 + minutes * 60)))
+        let seconds = if minutes < 60 { i64::from(hours * 3600 + minutes * 60) } else { DAY };
+        self.0.is_empty().then_some(Some(sign * seconds))
     }
 }
 

@@ -125,7 +125,7 @@ impl ClickHouse {
         let route = Route::find(&self.client, &tables, &terms).await?;
         let pins = Pins::check(&self.client, &self.settings.insert, &tables).await?;
         let dialect = Dialect::ask(&self.client, &pins.clause()).await?;
-        let columns = Columns::of(&tables[0], &terms.required, dialect).into();
+        let columns = Columns::of(&tables, &terms.required, dialect).into();
         let visibility = catalog::visibility(&self.client).await?;
         let layout = Arc::new(Layout {
             tables,
@@ -247,8 +247,9 @@ impl Table {
     async fn send(&self, token: &str, body: Body, lease: Arc<Lease>) -> Result<(), Error> {
         let ClickHouse { settings, client, watchdog, .. } = &*self.sink;
         let statement = format!(
-            "INSERT INTO {} SETTINGS {}, insert_deduplication_token = {} FORMAT {}",
+            "INSERT INTO {}{} SETTINGS {}, insert_deduplication_token = {} FORMAT {}",
             settings.root.quoted(),
+            if body.is_unchecked { "" } else { &self.layout.columns.list },
             self.layout.pins.clause(),
             sql::literal(token),
             body.format

@@ -15,12 +15,13 @@ use crate::{
 };
 
 /// The oids of built-in types never change.
+const BYTEA: u32 = 17;
+const CHAR: u32 = 18;
 const NAME: u32 = 19;
 const JSON: u32 = 114;
 const TIME: u32 = 1083;
 const TIMESTAMP: u32 = 1114;
 const TIMESTAMP_MULTIRANGE: u32 = 4533;
-/// Postgres cuts a longer `name` short.
 const NAME_BYTES: usize = 63;
 
 /// What the catalog says a type is made of.
@@ -39,7 +40,10 @@ pub enum Shape {
     Plain,
     /// It keeps the JSON's own text.
     Json,
-    Name,
+    /// Postgres would cut it short at so many bytes.
+    Short(usize),
+    /// Postgres would store the text of an array or an object.
+    Bytes,
     /// Postgres would drop an offset, so Weir converts to UTC.
     Timestamp,
     /// Postgres would drop an offset, and there is nothing to convert to.
@@ -58,7 +62,9 @@ impl Shape {
     pub fn of(oid: u32, types: &HashMap<u32, TypeParts>) -> Self {
         let of = |oid: &u32| Self::of(*oid, types);
         match (oid, types.get(&oid)) {
-            (NAME, _) => Self::Name,
+            (BYTEA, _) => Self::Bytes,
+            (CHAR, _) => Self::Short(1),
+            (NAME, _) => Self::Short(NAME_BYTES),
             (JSON, _) => Self::Json,
             (TIMESTAMP, _) => Self::Timestamp,
             (TIME | TIMESTAMP_MULTIRANGE, _) => Self::WithoutZone,
@@ -82,7 +88,7 @@ impl Shape {
             Self::Timestamp | Self::WithoutZone => true,
             Self::Array(item) => item.drops_zones(),
             Self::Composite(fields) => fields.values().any(Self::drops_zones),
-            Self::Plain | Self::Json | Self::Name => false,
+            Self::Plain | Self::Json | Self::Short(_) | Self::Bytes => false,
         }
     }
 }
@@ -107,7 +113,8 @@ impl Checker {
                 }
                 Ok(())
             }
-            (Shape::Name, _) if json::text(json)?.len() > NAME_BYTES => {
+            (Shape::Bytes, b'[' | b'{') => Err(Fault::of_value("not a string", json)),
+            (Shape::Short(most), _) if json != "null" && json::text(json)?.len() > *most => {
                 Err(Fault::of_value("longer than its type allows", json))
             }
             (_, b'"') if shape.drops_zones() => self.check_zone(*shape == Shape::Timestamp, json),

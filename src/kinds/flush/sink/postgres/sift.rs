@@ -113,7 +113,8 @@ impl Refusal {
         let cause = format!("refused by Postgres with SQLSTATE {}", self.code).into();
         let mut fault =
             Fault { cause, reason, ..Fault::of_value("", value).with_detail(&self.message) };
-        if !self.column.is_empty() {
+        // A trigger's error may name a column of another table.
+        if !(self.column.is_empty() || self.is_in_function && value.is_empty()) {
             fault = fault.in_field(&self.column);
         }
         BadRow { index: row.index, size: row.size.into(), fault }

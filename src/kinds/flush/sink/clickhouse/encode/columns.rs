@@ -15,6 +15,8 @@ use crate::kinds::flush::{
 pub struct Columns {
     pub all: Vec<Column>,
     pub dialect: Dialect,
+    /// What follows the table's name in an insert. Only a list lets a row set an `EPHEMERAL` column.
+    pub list: String,
     /// Whether any has the type `JSON`, at any depth.
     pub has_json: bool,
     /// How many streams they have together.
@@ -29,6 +31,8 @@ pub struct Columns {
 pub struct Column {
     pub name: String,
     pub type_: Type,
+    /// Its other types in the tables behind a Distributed table. The server wraps a value to fit those.
+    pub shard_types: Vec<Type>,
     /// Whether its default is other than its type's, and so must be left to the server.
     pub has_default: bool,
     /// A byte for each row as far as the last that named it: 1 if the row takes the default.
@@ -36,18 +40,34 @@ pub struct Column {
 }
 
 impl Columns {
-    pub fn of(table: &Reached, required: &BTreeSet<String>, dialect: Dialect) -> Self {
+    pub fn of(tables: &[Reached], required: &BTreeSet<String>, dialect: Dialect) -> Self {
+        let table = &tables[0];
+        let is_shard = |it: &&Reached| {
+            it.fed_by == Some(0)
+                && it.copies[0].engine != "MaterializedView"
+                && table.copies[0].engine == "Distributed"
+        };
+        let of_shards: Vec<_> = tables.iter().filter(is_shard).flat_map(|it| &it.columns).collect();
         let mut parser = Parser { dialect: &dialect, streams: 0 };
-        let settable =
-            table.columns.iter().filter(|it| ["", "DEFAULT"].contains(&&*it.default_kind));
+        let settable = table
+            .columns
+            .iter()
+            .filter(|it| ["", "DEFAULT", "EPHEMERAL"].contains(&&*it.default_kind));
         let all: Vec<_> = settable
             .map(|column| Column {
                 name: column.name.clone(),
                 type_: parser.parse(&column.type_),
+                shard_types: (of_shards.iter())
+                    .filter(|it| it.name == column.name && it.type_ != column.type_)
+                    .map(|it| parser.parse(&it.type_))
+                    .collect(),
                 has_default: !["", "NULL", "[]", "map()"].contains(&&*column.default_expression),
                 defaulted: parser.new_stream(),
             })
             .collect();
+        let names: Vec<_> = all.iter().map(|it| sql::identifier(&it.name)).collect();
+        let needs_list = table.columns.iter().any(|it| it.default_kind == "EPHEMERAL");
+        let list = if needs_list { format!(" ({})", names.join(", ")) } else { String::new() };
         let by_name: HashMap<_, _> = all.iter().map(|it| it.name.clone()).zip(0..).collect();
         let mut by_lowercase_name = HashMap::new();
         for (name, index) in by_name.iter().filter(|_| dialect.ignores_case) {
@@ -62,7 +82,7 @@ impl Columns {
             .columns
             .iter()
             .any(|it| sql::tokens(&it.type_).iter().any(|it| it.starts_with("JSON")));
-        Self { all, dialect, has_json, streams, required, by_name, by_lowercase_name }
+        Self { all, dialect, list, has_json, streams, required, by_name, by_lowercase_name }
     }
 
     /// The index of the column that takes the field `name`.

@@ -20,6 +20,7 @@ pub use columns::Columns;
 use scalar::{write_count, write_string};
 use streams::Streams;
 use types::Type;
+use untyped::FloatArrays;
 use value::{GIVEN_TWICE, Reader};
 
 use crate::kinds::flush::{
@@ -49,6 +50,7 @@ pub struct Body {
 pub struct Encoder {
     columns: Arc<Columns>,
     streams: Streams,
+    float_arrays: FloatArrays,
     rows: usize,
     size: usize,
     needs_server: bool,
@@ -60,6 +62,7 @@ impl Encoder {
     pub fn new(columns: Arc<Columns>) -> Self {
         Self {
             streams: Streams::new(columns.streams),
+            float_arrays: FloatArrays::default(),
             needs_server: columns.dialect.needs_server,
             last_found: (0..columns.all.len()).collect(),
             columns,
@@ -133,10 +136,17 @@ impl Encoder {
         has_escapes: bool,
         respellings: Option<Respellings>,
     ) -> Result<Reader<'_>, Fault> {
-        let Self { columns, streams, rows, last_found, .. } = self;
+        let Self { columns, streams, float_arrays, rows, last_found, .. } = self;
         streams.begin_row();
         let dialect = &columns.dialect;
-        let mut reader = Reader { dialect, streams, has_escapes, respellings, needs_server: false };
+        let mut reader = Reader {
+            dialect,
+            streams,
+            float_arrays,
+            has_escapes,
+            respellings,
+            needs_server: false,
+        };
         for (place, (name, value)) in fields.iter().enumerate() {
             let read = match last_found.get_mut(place) {
                 Some(index) if is_same(&columns.all[*index].name, name) => {
@@ -169,7 +179,7 @@ impl Encoder {
     /// None if a block cannot express the batch.
     fn block(&mut self) -> Option<Vec<Bytes>> {
         let (mut parts, mut count) = (vec![Bytes::new()], 0);
-        for Column { name, type_, has_default, defaulted } in &self.columns.all {
+        for Column { name, type_, has_default, defaulted, .. } in &self.columns.all {
             let marks = self.streams.bytes(*defaulted);
             // The server fills in a column that the block leaves out.
             if !marks.contains(&0) {
@@ -239,7 +249,8 @@ fn set(reader: &mut Reader, column: &Column, row: usize, json: &str) -> Result<(
     }
     let takes_default = reader.is_null(json) && !column.type_.holds_null();
     reader.streams.at(column.defaulted).push(takes_default.into());
-    reader.read(&column.type_, json)
+    reader.read(&column.type_, json)?;
+    column.shard_types.iter().try_for_each(|type_| reader.check_range(type_, json))
 }
 
 /// Gives `column` its default in each of the first `rows` that has not named it.

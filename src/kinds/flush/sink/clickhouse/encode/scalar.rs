@@ -9,7 +9,7 @@ use super::{number::Number, time::TimeType};
 use crate::kinds::flush::sink::clickhouse::{dialect::Dialect, sql};
 
 const NOT_A_NUMBER: &str = "not a number";
-const OUT_OF_RANGE: &str = "outside the range of its type";
+pub const OUT_OF_RANGE: &str = "outside the range of its type";
 pub const TOO_LARGE_FOR_FLOAT: &str = "too large for a floating-point number of its type";
 
 pub enum Scalar {

@@ -2,7 +2,7 @@
 
 use super::{scalar::write_string, types::Type};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct StreamId(pub usize);
 
 pub struct Streams {

@@ -14,15 +14,14 @@ use super::{
 };
 use crate::kinds::flush::sink::{
     clickhouse::{dialect::Dialect, sql},
-    written_time::{NO_SUCH_TIME, WrittenTime, clock_at},
+    written_time::{DAY, NO_SUCH_TIME, WrittenTime, clock_at},
 };
 
-pub const NOT_A_TIME: &str = "not a date or time of a form that its type takes";
-const OUT_OF_RANGE: &str = "outside the dates that its type holds";
-const UNCLEAR_UNIT: &str = "a number whose unit of time is unclear";
+const NOT_A_TIME: &str = "not a date or time of a form that its type takes";
+pub const OUT_OF_RANGE: &str = "outside the dates that its type holds";
+pub const UNCLEAR_UNIT: &str = "a number whose unit of time is unclear";
 
 const NANOS: i128 = 1_000_000_000;
-const DAY: i64 = 86_400;
 /// In seconds from 1970.
 const YEARS_0_TO_9999: RangeInclusive<i64> = -62_167_219_200..=253_402_300_799;
 const YEARS_1900_TO_2299: RangeInclusive<i64> = -2_208_988_800..=LAST_OF_2299;
@@ -137,20 +136,24 @@ impl TimeType {
     fn read(&self, text: &str, is_quoted: bool) -> Result<Option<Value>, Cause> {
         if self.kind == Kind::Instant
             && !(is_quoted || self.dialect.numbers_are_ticks)
-            && let Ok(whole @ 0..=LAST_OF_2299) = text.parse()
+            && let Ok(whole @ 100_000_000..=LAST_OF_2299) = text.parse()
         {
             return Ok(Some(Value { whole, nanos: 0 }));
         }
-        // Text of 8 or 14 digits is a date. A bare number of 8 could only be one where a date is wanted.
+        // Text of 8 or 14 digits is a date. A bare number of 8 that reads as one could also be seconds.
         let is_digits = text.bytes().all(|byte| byte.is_ascii_digit());
         let may_be_written = match text.len() {
             _ if !is_digits => is_quoted,
-            8 => is_quoted || self.kind == Kind::Date,
+            8 => is_quoted || self.kind == Kind::Date || !self.dialect.numbers_are_ticks,
             length => is_quoted && length == 14,
         };
         let written = may_be_written.then(|| WrittenTime::parse(text)).flatten();
         if let Some(time) = written.filter(|it| !is_digits || (1900..2300).contains(&it.year())) {
-            return self.read_written(&time);
+            if is_quoted || self.kind == Kind::Date {
+                return self.read_written(&time);
+            } else if time.clock_seconds().is_some() {
+                return Err(UNCLEAR_UNIT);
+            }
         }
         // The server takes short text of digits for a year, or a year and a month.
         let is_short = is_quoted && is_digits && [4, 6].contains(&text.len());

@@ -3,26 +3,30 @@
 use std::borrow::Cow;
 
 use super::{
-    scalar::{Reading, Scalar, TOO_LARGE_FOR_FLOAT, write_string},
+    scalar::{self, Reading, Scalar, TOO_LARGE_FOR_FLOAT, write_string},
     streams::{StreamId, Streams},
-    time::NOT_A_TIME,
+    time,
     types::{Part, Type},
-    untyped,
+    untyped::{self, FloatArrays, Place},
 };
 use crate::kinds::flush::{
     fault::{Fault, UNKNOWN_FIELD},
     json::{self, Respellings},
-    sink::clickhouse::dialect::Dialect,
+    sink::{clickhouse::dialect::Dialect, written_time::NO_SUCH_TIME},
 };
 
 pub const GIVEN_TWICE: &str = "given twice";
 const NOT_AN_OBJECT: &str = "not an object";
 const NOT_AN_ARRAY: &str = "not an array";
+/// The faults of values that the server takes all the same, even as a member of a Variant.
+const STORED_WRONGLY: [&str; 5] =
+    [NO_SUCH_TIME, time::OUT_OF_RANGE, time::UNCLEAR_UNIT, TOO_LARGE_FOR_FLOAT, UNKNOWN_FIELD];
 
 /// Reads the values of one row.
 pub struct Reader<'a> {
     pub dialect: &'a Dialect,
     pub streams: &'a mut Streams,
+    pub float_arrays: &'a mut FloatArrays,
     /// False if no string in the row has an escape.
     pub has_escapes: bool,
     /// Set if the row is to be sent as JSON.
@@ -75,7 +79,7 @@ impl Reader<'_> {
             Type::Tuple(parts) => self.read_tuple(parts, json),
             Type::Json { texts, paths } => self.read_json(*texts, paths, json),
             Type::Variant(members) => self.read_variant(members, json),
-            Type::Dynamic => untyped::check(json, self.dialect),
+            Type::Dynamic => untyped::check(json, self.dialect.infers_dates, None),
             Type::Like(inner) => self.read(inner, json),
             Type::Unknown => Ok(()),
         }
@@ -158,10 +162,7 @@ impl Reader<'_> {
         if !json.starts_with('{') {
             return Err(Fault::of_value(NOT_AN_OBJECT, json));
         }
-        let of_row = self.respellings.replace(Respellings::default());
-        let checked = self.check_paths(paths, "", json);
-        let own = std::mem::replace(&mut self.respellings, of_row).unwrap_or_default();
-        checked?;
+        let own = self.apart(|reader| reader.check_paths(texts, paths, "", json))?;
         match &mut self.respellings {
             Some(of_row) => of_row.append(own),
             None if own.is_empty() => write_string(json, self.streams.at(texts)),
@@ -175,16 +176,23 @@ impl Reader<'_> {
     }
 
     /// Checks the value that is at `prefix`, which is empty or ends with a dot.
-    fn check_paths(&mut self, paths: &[Part], prefix: &str, json: &str) -> Result<(), Fault> {
+    fn check_paths(
+        &mut self,
+        column: StreamId,
+        paths: &[Part],
+        prefix: &str,
+        json: &str,
+    ) -> Result<(), Fault> {
         if !json.starts_with('{') || !paths.iter().any(|path| path.name.starts_with(prefix)) {
-            return untyped::check(json, self.dialect);
+            let place = Place { column, prefix, float_arrays: self.float_arrays };
+            return untyped::check(json, self.dialect.infers_dates, Some(place));
         }
         for (key, value) in entries(json)? {
             let name = json::text(key)?;
             let path = format!("{prefix}{name}");
             let checked = match paths.iter().find(|typed| typed.name == path) {
                 Some(typed) => self.read(&typed.type_, value),
-                None => self.check_paths(paths, &(path + "."), value),
+                None => self.check_paths(column, paths, &(path + "."), value),
             };
             checked.map_err(|fault| fault.in_field(&name))?;
         }
@@ -196,26 +204,38 @@ impl Reader<'_> {
     fn read_variant(&mut self, members: &[Type], json: &str) -> Result<(), Fault> {
         let mut refusal = None;
         for member in members {
-            let of_row = self.respellings.replace(Respellings::default());
-            let read = self.read(member, json);
-            let own = std::mem::replace(&mut self.respellings, of_row).unwrap_or_default();
-            let scalar = if let Type::Scalar { scalar, .. } = member { Some(scalar) } else { None };
-            let is_time = matches!(scalar, Some(Scalar::Time(_)));
-            match read {
-                Ok(()) => {
+            match self.apart(|reader| reader.read(member, json)) {
+                Ok(own) => {
                     // Quotes around a number would send it to another member.
-                    let of_row = self.respellings.as_mut().filter(|_| is_time || scalar.is_none());
-                    of_row.into_iter().zip([own]).for_each(|(of_row, own)| of_row.append(own));
+                    let is_number = matches!(member, Type::Scalar { scalar, .. } if !matches!(scalar, Scalar::Time(_)));
+                    if let Some(of_row) = self.respellings.as_mut().filter(|_| !is_number) {
+                        of_row.append(own);
+                    }
                     return Ok(());
                 }
-                Err(fault) if is_time && fault.cause != NOT_A_TIME => return Err(fault),
-                Err(fault) if fault.cause == TOO_LARGE_FOR_FLOAT || !fault.field.is_empty() => {
-                    return Err(fault);
-                }
+                Err(fault) if STORED_WRONGLY.contains(&&*fault.cause) => return Err(fault),
                 Err(fault) => refusal = Some(fault),
             }
         }
         refusal.map_or(Ok(()), Err)
+    }
+
+    /// Fails if the server would wrap or clamp `json` when it converts that to `type_`.
+    pub fn check_range(&mut self, type_: &Type, json: &str) -> Result<(), Fault> {
+        let too_far = [scalar::OUT_OF_RANGE, time::OUT_OF_RANGE, TOO_LARGE_FOR_FLOAT];
+        let fault = self.apart(|reader| reader.read(type_, json)).err();
+        fault.filter(|fault| too_far.contains(&&*fault.cause)).map_or(Ok(()), Err)
+    }
+
+    /// Runs `read`, and returns what it would respell apart from the row's own.
+    fn apart(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<(), Fault>,
+    ) -> Result<Respellings, Fault> {
+        let of_row = self.respellings.replace(Respellings::default());
+        let outcome = read(self);
+        let own = std::mem::replace(&mut self.respellings, of_row).unwrap_or_default();
+        outcome.map(|()| own)
     }
 }
 
