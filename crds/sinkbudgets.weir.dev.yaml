@@ -61,16 +61,42 @@ spec:
                           format: int32
                           maximum: 100000.0
                           minimum: 0.0
+                          nullable: true
                           type: integer
                         name:
                           description: The org, as producers write it.
                           maxLength: 512
                           minLength: 1
                           type: string
+                        rate:
+                          description: How fast it may start jobs.
+                          nullable: true
+                          properties:
+                            jobs:
+                              description: How many. Each attempt counts, and so does each slot that is acquired.
+                              format: int32
+                              maximum: 1000000000.0
+                              minimum: 1.0
+                              type: integer
+                            per:
+                              description: The length of that stretch.
+                              maxLength: 16
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write a duration such as 100ms, 90s, 2m or 1h30m
+                                rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$')
+                              - message: write 100ms or more
+                                rule: "!self.matches('^([0-9]{1,6}(ms|s|m|h))+$') || duration(self) >= duration('100ms')"
+                          required:
+                          - jobs
+                          - per
+                          type: object
                       required:
-                      - limit
                       - name
                       type: object
+                      x-kubernetes-validations:
+                      - message: set limit, rate or both
+                        rule: has(self.limit) || has(self.rate)
                     maxItems: 5000
                     nullable: true
                     type: array
@@ -151,11 +177,36 @@ spec:
                       message: start url with postgres:// or postgresql://
                       rule: "!has(self.url) || self.url.startsWith('postgres://') || self.url.startsWith('postgresql://')"
                   query:
-                    description: A query that gives an org and its limit in each row. It runs every minute.
+                    description: |-
+                      A query that gives an org and its limit in each row. It runs every minute. It may also give
+                      the columns rate_jobs and rate_per.
                     maxLength: 16384
                     minLength: 1
                     nullable: true
                     type: string
+                  rate:
+                    description: The rate of an org that has no other.
+                    nullable: true
+                    properties:
+                      jobs:
+                        description: How many. Each attempt counts, and so does each slot that is acquired.
+                        format: int32
+                        maximum: 1000000000.0
+                        minimum: 1.0
+                        type: integer
+                      per:
+                        description: The length of that stretch.
+                        maxLength: 16
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write a duration such as 100ms, 90s, 2m or 1h30m
+                          rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$')
+                        - message: write 100ms or more
+                          rule: "!self.matches('^([0-9]{1,6}(ms|s|m|h))+$') || duration(self) >= duration('100ms')"
+                    required:
+                    - jobs
+                    - per
+                    type: object
                 required:
                 - default
                 type: object
@@ -178,6 +229,38 @@ spec:
                     description: A handler that takes a POST for each delivery.
                     nullable: true
                     properties:
+                      bearerTokenSecretRef:
+                        description: "A token to send as `Authorization: Bearer`."
+                        nullable: true
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      headers:
+                        additionalProperties:
+                          type: string
+                        description: More headers for each request. They are no place for a secret.
+                        maxProperties: 32
+                        nullable: true
+                        type: object
+                        x-kubernetes-validations:
+                        - message: >-
+                            a header's name takes letters, digits, - and _. Weir sets Host, Connection and
+                            those of the body, and takes Authorization from a Secret
+                          rule: >-
+                            self.all(name, name.matches('^[A-Za-z0-9_-]+$') &&
+                            !name.matches('^(?i)(.*authorization|host|connection|content-.*|transfer-encoding)$'))
                       passwordSecretRef:
                         description: The password. It wins over one in the address.
                         nullable: true
@@ -247,6 +330,9 @@ spec:
                     - fieldPath: .url
                       message: start url with http:// or https://
                       rule: "!has(self.url) || self.url.startsWith('http://') || self.url.startsWith('https://')"
+                    - fieldPath: .bearerTokenSecretRef
+                      message: use a bearer token or a username and password, not both
+                      rule: "!has(self.bearerTokenSecretRef) || !(has(self.username) || has(self.passwordSecretRef))"
                   jobsPerDelivery:
                     default: 1
                     description: The most jobs of one group in a delivery.
@@ -254,6 +340,19 @@ spec:
                     maximum: 1000.0
                     minimum: 1.0
                     type: integer
+                  maxBytes:
+                    default: 32Mi
+                    description: >-
+                      How many bytes of payloads each pod has in flight. One delivery may go past
+                      that.
+                    maxLength: 20
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size such as 192Mi or 1Gi
+                      rule: string(self).matches('^[0-9]{1,13}([.][0-9]{1,3})?([KMGT]i|[kMGT])?$')
+                    - message: write 1Ki or more
+                      rule: "!string(self).matches('^[0-9]{1,13}([.][0-9]{1,3})?([KMGT]i|[kMGT])?$') || quantity(string(self)).compareTo(quantity('1Ki')) >= 0"
                   postgres:
                     description: A statement to run for each job.
                     nullable: true
@@ -511,6 +610,18 @@ spec:
                     - BlockGroup
                     - SkipJob
                     type: string
+                  permanentStatuses:
+                    description: >-
+                      The handler's statuses that no retry would change. Each makes its job a dead
+                      letter at once.
+                    items:
+                      format: int32
+                      maximum: 599.0
+                      minimum: 300.0
+                      type: integer
+                    maxItems: 300
+                    nullable: true
+                    type: array
                 type: object
               suspend:
                 default: false
@@ -789,7 +900,7 @@ spec:
                 nullable: true
                 type: integer
               demand:
-                description: Those, and the groups that a free worker could claim now.
+                description: The leases, and the groups that a free worker could claim now.
                 format: int64
                 nullable: true
                 type: integer
@@ -860,6 +971,11 @@ spec:
                 type: integer
               running:
                 description: The groups that are leased.
+                format: int64
+                nullable: true
+                type: integer
+              slots:
+                description: How many of those leases are slots that were taken with `weir.acquire`.
                 format: int64
                 nullable: true
                 type: integer

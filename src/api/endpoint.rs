@@ -68,6 +68,13 @@ impl Endpoint {
         keys.map(|key| &key.name).chain(self.tls.iter().map(|tls| &tls.secret_name))
     }
 
+    /// A rule for an endpoint that has `bearerTokenSecretRef` beside it.
+    pub(super) fn token_or_password() -> Rule {
+        let is_one = "!has(self.bearerTokenSecretRef) || !(has(self.username) || has(self.passwordSecretRef))";
+        rule(is_one, "use a bearer token or a username and password, not both")
+            .at("bearerTokenSecretRef")
+    }
+
     /// A rule that `url` has one of the given schemes.
     pub(super) fn schemes(schemes: [&str; 2]) -> Rule {
         let [first, second] = schemes;

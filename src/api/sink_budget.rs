@@ -1,14 +1,14 @@
 //! SinkBudget: a Postgres job queue in which no org exceeds its budget, and none starves another.
 #![allow(missing_docs, reason = "derived types and schema enums cannot carry docs on every item")]
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Common, Duration, Endpoint, Spec, Status,
+    Common, Duration, Endpoint, SecretKeyRef, Size, Spec, Status,
     rules::{immutable, rule},
 };
 
@@ -55,10 +55,13 @@ pub struct Budget {
     /// The limit of an org that has no other.
     #[schemars(range(min = 0, max = 100_000))]
     pub default: i32,
+    /// The rate of an org that has no other.
+    pub rate: Option<Rate>,
     /// Limits that win over the query's.
     #[schemars(length(max = 5000), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub orgs: Option<Vec<OrgLimit>>,
-    /// A query that gives an org and its limit in each row. It runs every minute.
+    /// A query that gives an org and its limit in each row. It runs every minute. It may also give
+    /// the columns rate_jobs and rate_per.
     #[schemars(length(min = 1, max = 16384))]
     pub query: Option<String>,
     /// Where the query runs, if not in the queue's database.
@@ -68,13 +71,27 @@ pub struct Budget {
 
 /// One org's limit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = rule("has(self.limit) || has(self.rate)", "set limit, rate or both"))]
 pub struct OrgLimit {
     /// The org, as producers write it.
     #[schemars(length(min = 1, max = 512))]
     pub name: String,
     /// 0 pauses it.
     #[schemars(range(min = 0, max = 100_000))]
-    pub limit: i32,
+    pub limit: Option<i32>,
+    /// How fast it may start jobs.
+    pub rate: Option<Rate>,
+}
+
+/// The most jobs that an org may start in any stretch of time, across all workers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rate {
+    /// How many. Each attempt counts, and so does each slot that is acquired.
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    pub jobs: i32,
+    /// The length of that stretch.
+    #[schemars(transform = Duration::at_least("100ms"))]
+    pub per: Duration,
 }
 
 /// Where Weir's workers send jobs.
@@ -83,8 +100,7 @@ pub struct OrgLimit {
 #[schemars(transform = rule("has(self.http) != has(self.postgres)", "set exactly one of http and postgres"))]
 pub struct Deliver {
     /// A handler that takes a POST for each delivery.
-    #[schemars(transform = Endpoint::schemes(["http", "https"]))]
-    pub http: Option<Endpoint>,
+    pub http: Option<HttpDelivery>,
     /// A statement to run for each job.
     pub postgres: Option<PostgresDelivery>,
     /// How many groups each pod runs at once.
@@ -95,10 +111,38 @@ pub struct Deliver {
     #[serde(default = "number::<1>")]
     #[schemars(range(min = 1, max = 1000))]
     pub jobs_per_delivery: i32,
+    /// How many bytes of payloads each pod has in flight. One delivery may go past that.
+    #[serde(default = "default_max_bytes")]
+    #[schemars(transform = Size::at_least(Size(1024)))]
+    pub max_bytes: Size,
     /// A delivery that takes longer has failed.
     #[serde(default = "seconds::<300>")]
     #[schemars(transform = Duration::at_least("100ms"))]
     pub timeout: Duration,
+}
+
+fn default_max_bytes() -> Size {
+    Size::mebibytes(32)
+}
+
+/// A handler that takes a POST for each delivery.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = Endpoint::schemes(["http", "https"]), transform = Endpoint::token_or_password())]
+pub struct HttpDelivery {
+    #[serde(flatten)]
+    pub endpoint: Endpoint,
+    /// A token to send as `Authorization: Bearer`.
+    pub bearer_token_secret_ref: Option<SecretKeyRef>,
+    /// More headers for each request. They are no place for a secret.
+    #[schemars(
+        extend("maxProperties" = 32),
+        transform = rule(
+            "self.all(name, name.matches('^[A-Za-z0-9_-]+$') && !name.matches('^(?i)(.*authorization|host|connection|content-.*|transfer-encoding)$'))",
+            "a header's name takes letters, digits, - and _. Weir sets Host, Connection and those of the body, and takes Authorization from a Secret",
+        ),
+    )]
+    pub headers: Option<BTreeMap<String, String>>,
 }
 
 /// A statement to run for each job.
@@ -122,7 +166,7 @@ pub struct PostgresDelivery {
 }
 
 /// What follows a failed attempt.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Retry {
     /// The attempts after which a job is a dead letter.
@@ -132,6 +176,10 @@ pub struct Retry {
     pub backoff: Duration,
     /// Whether a dead letter holds up the rest of its group.
     pub on_exhausted: OnExhausted,
+    /// The handler's statuses that no retry would change. Each makes its job a dead letter at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 300), inner(range(min = 300, max = 599)))]
+    pub permanent_statuses: Option<Vec<i32>>,
 }
 
 impl Default for Retry {
@@ -140,6 +188,7 @@ impl Default for Retry {
             max_attempts: 3,
             backoff: Duration::seconds(15),
             on_exhausted: OnExhausted::BlockGroup,
+            permanent_statuses: None,
         }
     }
 }
@@ -185,7 +234,9 @@ pub struct SinkBudgetStatus {
 pub struct SinkBudgetDetail {
     /// The groups that are leased.
     pub running: Option<i64>,
-    /// Those, and the groups that a free worker could claim now.
+    /// How many of those leases are slots that were taken with `weir.acquire`.
+    pub slots: Option<i64>,
+    /// The leases, and the groups that a free worker could claim now.
     pub demand: Option<i64>,
     /// The orgs that have a group ready and no slot for it.
     pub orgs_at_budget: Option<i64>,
@@ -203,10 +254,11 @@ impl Spec for SinkBudgetSpec {
     }
 
     fn secret_names(&self) -> BTreeSet<String> {
-        let sinks = self.deliver.iter().flat_map(|deliver| {
-            deliver.http.iter().chain(deliver.postgres.iter().map(|sink| &sink.endpoint))
-        });
+        let http = self.deliver.iter().flat_map(|deliver| &deliver.http);
+        let postgres = self.deliver.iter().flat_map(|deliver| &deliver.postgres);
+        let sinks = http.clone().map(|it| &it.endpoint).chain(postgres.map(|it| &it.endpoint));
         let endpoints = [&self.postgres].into_iter().chain(&self.budget.postgres).chain(sinks);
-        endpoints.flat_map(Endpoint::secret_names).cloned().collect()
+        let token = http.flat_map(|it| &it.bearer_token_secret_ref).map(|key| &key.name);
+        endpoints.flat_map(Endpoint::secret_names).chain(token).cloned().collect()
     }
 }

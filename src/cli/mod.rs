@@ -3,6 +3,7 @@
 mod check;
 mod crds;
 mod dead_letters;
+mod jobs;
 mod logs;
 mod operator;
 mod requests;
@@ -27,6 +28,8 @@ use crate::{
 
 /// How long threads that are stuck in a system call may delay the exit.
 const THREAD_GRACE: Duration = Duration::from_secs(1);
+/// As the main thread's. A debug build's nested futures nearly fill the default, and only pages in use cost memory.
+const STACK_BYTES: usize = 8 << 20;
 
 /// Runs data pipelines under safety policies.
 #[derive(Parser)]
@@ -71,6 +74,10 @@ enum Command {
     /// Lists, exports, requeues or discards what a BufferFlush, SinkBudget or QueueHandoff could not deliver.
     #[command(subcommand)]
     DeadLetters(dead_letters::Options),
+    /// Takes one job out of a SinkBudget's queue. A delivery that is running goes on.
+    Cancel(jobs::Cancel),
+    /// Erases an org's jobs, dead letters and feed records from a SinkBudget's queue.
+    Purge(jobs::Purge),
     /// Returns a suspended BufferFlush's unsent rows to its list, in order.
     HandBack(target::Target),
     /// Prints the CustomResourceDefinitions.
@@ -96,7 +103,9 @@ fn start(Cli { command, cluster, log_format }: Cli) -> anyhow::Result<ExitCode> 
     // Huge pages round each of the allocator's arenas up, which is most of an idle worker's memory.
     let _ = rustix::thread::disable_transparent_huge_pages(true);
 
-    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.enable_all().thread_stack_size(STACK_BYTES).build();
+    let runtime = runtime.context("cannot start the runtime")?;
     let outcome = runtime.block_on(signals::with_shutdown(async |shutdown| match command {
         Command::Operator(options) => operator::run(options, &cluster, log_format, shutdown).await,
         Command::Worker(options) => worker::run(options, &cluster, shutdown).await,
@@ -105,6 +114,8 @@ fn start(Cli { command, cluster, log_format }: Cli) -> anyhow::Result<ExitCode> 
         Command::Status(options) => status::run(options, &cluster, shutdown).await,
         Command::Verify(options) => verify::run(options, &cluster, shutdown).await,
         Command::DeadLetters(options) => dead_letters::run(options, &cluster, shutdown).await,
+        Command::Cancel(options) => options.run(&cluster, shutdown).await,
+        Command::Purge(options) => options.run(&cluster, shutdown).await,
         Command::HandBack(target) => {
             target.run(crate::engine::Command::HandBack {}, &cluster, shutdown).await
         }

@@ -22,6 +22,18 @@ pub enum Command {
     HandBack {},
     /// Say why an org, a group or a job is waiting.
     Explain(Subject),
+    /// Take one job out of a queue.
+    Cancel {
+        /// Its id.
+        job: i64,
+    },
+    /// Erase all that a queue holds of an org.
+    Purge {
+        /// The org.
+        org: String,
+        /// Only this group of it.
+        group: Option<String>,
+    },
 }
 
 /// What in a queue to explain.

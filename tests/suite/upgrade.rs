@@ -73,6 +73,12 @@ async fn leased_job_blocked_group_and_unread_feed_are_finished() {
     postgres.execute(&format!("set role worker; select weir.release({lease})")).await;
     postgres.execute("set role producer; select weir.enqueue('a', 'acme', 'leased', '2')").await;
     postgres.execute("set role keda; select weir.demand('a')").await;
+    let delayed = "select weir.enqueue_all('a', '{acme}', '{g1}', '{1}', run_ats => array[now()])";
+    postgres
+        .execute(&format!(
+            "grant execute on function weir.enqueue to keda; set role producer; {delayed}"
+        ))
+        .await;
 
     let handler = Handler::start(async |_| (200, "")).await;
     budget.set(json!({"deliver": {"http": {"url": handler.url()}}}));
@@ -81,7 +87,7 @@ async fn leased_job_blocked_group_and_unread_feed_are_finished() {
     postgres.wait_until("select count(*) from weir.jobs", "0").await;
     let feed = "set role consumer; select group_key || ' ' || string_agg(payload::text, ' ' order by position) \
         from weir.read_feed('a', 'index') group by group_key order by 1";
-    let applied = ["applied 0", "blocked 0 1", "g1 0", "g2 0", "g3 0", "leased 0 1 2"];
+    let applied = ["applied 0", "blocked 0 1", "g1 0 1", "g2 0", "g3 0", "leased 0 1 2"];
     assert_eq!(postgres.column(feed).await, applied);
 }
 

@@ -45,10 +45,7 @@ pub enum Format {
 #[schemars(
     transform = Endpoint::schemes(["http", "https"]),
     transform = Layout::rules,
-    transform = rule(
-        "!has(self.bearerTokenSecretRef) || !(has(self.username) || has(self.passwordSecretRef))",
-        "use a bearer token or a username and password, not both",
-    ).at("bearerTokenSecretRef"),
+    transform = Endpoint::token_or_password(),
 )]
 pub struct HttpSource {
     #[serde(flatten)]

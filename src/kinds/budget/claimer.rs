@@ -18,6 +18,7 @@ use super::{
     queue::{Delivery, Queue, array},
     status::Status,
     timing::{LONGEST_POLL, LeaseClock, SHORTEST_POLL, next_poll},
+    trial::{Step, Trial},
 };
 use crate::{
     api::Problem,
@@ -34,6 +35,8 @@ const GIVE_BACK_PAUSE: Duration = Duration::from_secs(5);
 struct Lease {
     clock: LeaseClock,
     suspect: bool,
+    /// The size of its jobs.
+    bytes: u64,
 }
 
 pub struct Claimer<'a> {
@@ -44,8 +47,9 @@ pub struct Claimer<'a> {
     leases: HashMap<i64, Lease>,
     running: JoinSet<(i64, Outcome)>,
     ended: Vec<(i64, Outcome)>,
-    /// Nothing is claimed until what runs has ended, because a suspect's last attempt runs alone.
-    is_clearing: bool,
+    /// A suspect's last attempt, and its delivery until that starts.
+    trial: Option<Trial>,
+    on_trial: Option<Delivery>,
     /// The numbers of this worker's claims so far. They start at random, so no other has them.
     claim_ids: Range<i64>,
     give_back_due: Instant,
@@ -63,7 +67,8 @@ impl<'a> Claimer<'a> {
             leases: HashMap::new(),
             running: JoinSet::new(),
             ended: Vec::new(),
-            is_clearing: false,
+            trial: None,
+            on_trial: None,
         }
     }
 
@@ -132,7 +137,8 @@ impl<'a> Claimer<'a> {
         stop: &CancellationToken,
     ) -> bool {
         let polled = poll.map(|pause| Instant::now() + pause);
-        let due = self.leases.values().map(|lease| lease.clock.renewal_due).chain(polled).min();
+        let renewals = self.leases.values().map(|lease| lease.clock.renewal_due);
+        let due = renewals.chain(polled).chain(self.trial.as_ref().map(|it| it.until)).min();
         tokio::select! {
             biased;
             () = async {}, if !self.ended.is_empty() => {}
@@ -152,6 +158,7 @@ impl<'a> Claimer<'a> {
         while let Some(ended) = self.running.try_join_next() {
             self.ended.push(ended.expect("a delivery does not panic"));
         }
+        self.advance_trial(stop).await?;
         self.settle_setbacks().await?;
         self.give_back().await?;
 
@@ -166,8 +173,9 @@ impl<'a> Claimer<'a> {
             !self.leases.iter().any(|(token, lease)| lease.suspect && !is_done(token));
         let (queue, done) = (&self.queue.quoted, array(self.ended.iter().map(|(token, _)| *token)));
         let claim = format!(
-            "set local weir.claim_id = {}; select * from weir.claim({queue}, {wanted}, {jobs}, {take_suspect}, {done})",
-            self.claim_ids.end
+            "set local weir.claim_id = {}; set local weir.claim_bytes = {}; select * from weir.claim({queue}, {wanted}, {jobs}, {take_suspect}, {done})",
+            self.claim_ids.end,
+            self.room_for_payloads(),
         );
         self.claim_ids.end += 1;
         let asked = Instant::now();
@@ -177,28 +185,57 @@ impl<'a> Claimer<'a> {
             self.forget(token, &outcome);
         }
         let count = claimed.len();
-        let on_trial = claimed
-            .iter()
-            .find(|it| plan.as_ref().is_some_and(|plan| it.is_on_trial(plan.max_attempts)));
-        let (on_trial, is_alone) = (on_trial.map(|it| it.lease), self.running.is_empty());
-        self.is_clearing = on_trial.is_some() || (self.is_clearing && !is_alone);
+        self.trial = self.trial.take().or_else(|| {
+            let (plan, timeout) =
+                plan.as_ref().and_then(|it| Some((it, it.route.as_ref()?.timeout)))?;
+            let trial = |it: &Delivery| {
+                Some(Trial::new(it.lease, it.earlier_trials(plan.max_attempts)?, timeout))
+            };
+            claimed.iter().find_map(trial)
+        });
         for delivery in claimed {
             let Delivery { lease: token, term, suspect, .. } = delivery;
-            let clock = LeaseClock::new(asked, term);
-            let deadline = clock.deadline();
-            self.leases.insert(token, Lease { clock, suspect });
-            let may_run = on_trial.is_none_or(|tried| tried == token && is_alone);
-            match plan.clone().filter(|_| may_run && !stop.is_cancelled()) {
-                Some(plan) => {
-                    let queue = self.queue.clone();
-                    self.running.spawn(async move {
-                        (token, deliver::run(&queue, &plan, &delivery, deadline).await)
-                    });
-                }
-                None => self.ended.push((token, Outcome::Aborted)),
+            let (clock, bytes) = (LeaseClock::new(asked, term), delivery.jobs.get().len() as u64);
+            self.leases.insert(token, Lease { clock, suspect, bytes });
+            match &self.trial {
+                None => self.start(delivery, stop),
+                Some(trial) if trial.lease == token => self.on_trial = Some(delivery),
+                Some(_) => self.ended.push((token, Outcome::Aborted)),
             }
         }
+        self.advance_trial(stop).await?;
         Ok(count)
+    }
+
+    fn start(&mut self, delivery: Delivery, stop: &CancellationToken) {
+        let (token, queue) = (delivery.lease, self.queue.clone());
+        let Some(plan) = self.plans.borrow().clone().filter(|_| !stop.is_cancelled()) else {
+            return self.ended.push((token, Outcome::Aborted));
+        };
+        let deadline = self.leases[&token].clock.deadline();
+        self.running
+            .spawn(async move { (token, deliver::run(&queue, &plan, &delivery, deadline).await) });
+    }
+
+    /// The database learns whether the suspect runs alone before that changes.
+    async fn advance_trial(&mut self, stop: &CancellationToken) -> Result<(), Problem> {
+        let Some(trial) = &mut self.trial else { return Ok(()) };
+        let step = if stop.is_cancelled() {
+            Step::AdmitOthers
+        } else {
+            trial.step(self.running.is_empty())
+        };
+        if step == Step::Wait {
+            return Ok(());
+        }
+        let has_company = step != Step::StartAlone;
+        self.queue.run(format!("select weir.set_company({}, {has_company})", trial.lease)).await?;
+        trial.start();
+        self.trial.take_if(|_| has_company);
+        if let Some(delivery) = self.on_trial.take() {
+            self.start(delivery, stop);
+        }
+        Ok(())
     }
 
     /// Tells the database that this worker is alive, and has no leases but those that it knows. A lost
@@ -222,13 +259,22 @@ impl<'a> Claimer<'a> {
     }
 
     fn room(&self, stop: &CancellationToken) -> usize {
-        if self.is_clearing && !self.running.is_empty() {
+        if self.trial.is_some() || self.room_for_payloads() == 0 {
             return 0;
         }
         let plan = self.plans.borrow();
         let route =
             plan.as_ref().and_then(|plan| plan.route.as_ref()).filter(|_| !stop.is_cancelled());
         route.map_or(0, |route| route.concurrency.saturating_sub(self.running.len()))
+    }
+
+    fn room_for_payloads(&self) -> u64 {
+        let bytes = |token: &i64| self.leases[token].bytes;
+        let ended: u64 = self.ended.iter().map(|(token, _)| bytes(token)).sum();
+        let in_flight = self.leases.values().map(|lease| lease.bytes).sum::<u64>() - ended;
+        let most =
+            self.plans.borrow().as_ref().and_then(|plan| Some(plan.route.as_ref()?.max_bytes));
+        most.unwrap_or(0).saturating_sub(in_flight)
     }
 
     async fn renew(&mut self) -> Result<(), Problem> {
@@ -253,10 +299,13 @@ impl<'a> Claimer<'a> {
             let leases = array([*token]);
             let call = match outcome {
                 Outcome::Failed(error) => format!("weir.fail_all({leases}, {})", literal(error)),
-                Outcome::SinkDown { cause, retry_after } => {
+                Outcome::FailedForGood(error) => {
+                    format!("weir.end_failed({leases}, {}, true)", literal(error))
+                }
+                Outcome::SinkDown { cause, retry_after, is_throttling } => {
                     let pause =
                         retry_after.map_or("null".into(), |it| format!("'{} ms'", it.as_millis()));
-                    format!("weir.release_all({leases}, {}, {pause})", literal(cause))
+                    format!("weir.put_back({leases}, {}, {pause}, {is_throttling})", literal(cause))
                 }
                 Outcome::Aborted | Outcome::Done => format!("weir.release_all({leases})"),
             };

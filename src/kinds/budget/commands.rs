@@ -1,7 +1,9 @@
 //! The one-off commands.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
+use sqlx::Row;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -19,7 +21,10 @@ use crate::{
         Assignment, Claimant, DeadLetterAction, DeadLetters, Finding, Reporter, Subject,
         dead_letters::{LISTED, PAGE_BYTES, check_all_found},
     },
+    store::postgres::literal,
 };
+
+const PURGE_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Installs the schema and the spec, and delivers what can be claimed now.
 pub async fn once(assignment: &Assignment<SinkBudgetSpec>, stop: &CancellationToken) -> Finding {
@@ -62,14 +67,46 @@ pub async fn once(assignment: &Assignment<SinkBudgetSpec>, stop: &CancellationTo
 
 pub async fn check(assignment: &Assignment<SinkBudgetSpec>) -> Vec<Problem> {
     let server = async { schema::version(&Queue::new(Config::of(assignment)?)).await };
-    let limits = async {
-        match Plan::of(assignment)?.limit_query {
-            Some(query) => query.run().await.map(drop),
-            None => Ok(()),
-        }
+    let plan = match Plan::of(assignment) {
+        Ok(plan) => plan,
+        Err(problem) => return server.await.err().into_iter().chain([problem]).collect(),
     };
-    let (server, limits) = tokio::join!(server, limits);
-    server.err().into_iter().chain(limits.err()).collect()
+    let org = assignment.spec.budget.orgs.iter().flatten().next().map(|org| org.name.as_str());
+    let limits = OptionFuture::from(plan.limit_query.as_ref().map(|query| query.run()));
+    let sink = OptionFuture::from(plan.route.as_ref().map(|route| route.sink.check(org)));
+    let (server, limits, sink) = tokio::join!(server, limits, sink);
+    [server.err(), limits.and_then(Result::err), sink.and_then(Result::err)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+pub async fn cancel(assignment: &Assignment<SinkBudgetSpec>, job: i64) -> Finding {
+    let queue = open(assignment).await?;
+    match queue.one(format!("select weir.cancel({}, {job})", queue.quoted)).await? {
+        (true,) => Ok(format!("job {job} is cancelled")),
+        (false,) => {
+            let message = format!(
+                "No job that waits or runs has the id {job}. `weir status --job {job}` says more."
+            );
+            Err(Problem::new(Reason::CommandRefused, message))
+        }
+    }
+}
+
+pub async fn purge(
+    assignment: &Assignment<SinkBudgetSpec>,
+    org: &str,
+    group: Option<&str>,
+) -> Finding {
+    let queue = open(assignment).await?;
+    let purge =
+        format!("select weir.purge({}, {}, {})", queue.quoted, literal(org), nullable(group));
+    let rows = queue.transact(purge, PURGE_TIMEOUT).await;
+    let jobs = rows
+        .and_then(|rows| Ok(rows[0].try_get::<i64, _>(0)?))
+        .map_err(|error| queue.explain(&error))?;
+    Ok(format!("{jobs} jobs erased, and any dead letters and records in the feed"))
 }
 
 pub async fn explain(

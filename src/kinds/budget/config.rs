@@ -6,7 +6,10 @@ use serde_json::{Map, Value, json};
 
 use super::{deliver::Destination, limits::LimitQuery};
 use crate::{
-    api::{Problem, sink_budget::SinkBudgetSpec},
+    api::{
+        Problem,
+        sink_budget::{Rate, SinkBudgetSpec},
+    },
     engine::{Assignment, Claimant},
     store::postgres::Server,
 };
@@ -45,16 +48,21 @@ pub struct Route {
     pub sink: Destination,
     pub concurrency: usize,
     pub jobs_per_delivery: i32,
+    pub max_bytes: u64,
     pub timeout: Duration,
 }
 
 impl Plan {
     pub fn of(assignment: &Assignment<SinkBudgetSpec>) -> Result<Self, Problem> {
         let SinkBudgetSpec { budget, deliver, retry, feed, common, .. } = &*assignment.spec;
-        let orgs = budget.orgs.iter().flatten().map(|org| (org.name.clone(), org.limit.into()));
-        let stored = json!({
+        let orgs = budget.orgs.iter().flatten();
+        let limits = orgs.clone().filter_map(|org| Some((org.name.clone(), org.limit?.into())));
+        let rate = |rate: Rate| json!({"jobs": rate.jobs, "seconds": rate.per.0.as_secs_f64()});
+        let rates =
+            Map::from_iter(orgs.filter_map(|org| Some((org.name.clone(), rate(org.rate?)))));
+        let mut stored = json!({
             "default": budget.default,
-            "orgs": Map::from_iter(orgs),
+            "orgs": Map::from_iter(limits),
             "hasQuery": budget.query.is_some(),
             "leaseSeconds": common.lease_duration.0.as_secs_f64(),
             "retry": {
@@ -64,11 +72,19 @@ impl Plan {
             },
             "consumers": feed.as_ref().map_or(&[][..], |feed| &feed.consumers),
         });
+        // With no rate the spec is as 0.1.0 stores it, so workers of both agree during a roll.
+        if let Some(default) = budget.rate {
+            stored["rate"] = rate(default);
+        }
+        if !rates.is_empty() {
+            stored["rates"] = rates.into();
+        }
         let route = deliver.as_ref().map(|deliver| {
             Ok::<_, Problem>(Route {
-                sink: Destination::resolve(deliver, &assignment.secrets)?,
+                sink: Destination::resolve(deliver, retry, &assignment.secrets)?,
                 concurrency: deliver.concurrency as usize,
                 jobs_per_delivery: deliver.jobs_per_delivery,
+                max_bytes: deliver.max_bytes.0,
                 timeout: deliver.timeout.0,
             })
         });

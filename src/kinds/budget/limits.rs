@@ -28,7 +28,7 @@ impl LimitQuery {
         Ok(Some(Self { server, query: query.trim_end().trim_end_matches(';').into() }))
     }
 
-    /// A JSON object with each org's limit.
+    /// A JSON object with each org's limit, or its limit and its rate.
     pub async fn run(&self) -> Result<String, Problem> {
         let answer = within(TIMEOUT, async {
             let mut connection = self.server.connect().await?;
@@ -40,15 +40,18 @@ impl LimitQuery {
             sqlx::raw_sql(AssertSqlSafe(begin)).execute(&mut connection).await?;
             let sql = include_str!("limits.sql").replace("<most>", &(ORG_LIMIT + 1).to_string());
             let query = sqlx::query_as(AssertSqlSafe(sql.replace("<query>", &self.query)));
-            let answer: (String, i64, bool) =
+            let answer: (String, i64, bool, bool) =
                 query.persistent(false).fetch_one(&mut connection).await?;
             sqlx::raw_sql("rollback").execute(&mut connection).await?;
             connection.close().await?;
             Ok(answer)
         });
         let cause = match answer.await {
-            Ok((_, orgs, _)) if orgs > ORG_LIMIT => format!("it gives more than {ORG_LIMIT} orgs"),
-            Ok((_, _, true)) => "it gives a negative limit".into(),
+            Ok((_, orgs, ..)) if orgs > ORG_LIMIT => format!("it gives more than {ORG_LIMIT} orgs"),
+            Ok((_, _, true, _)) => "it gives a negative limit".into(),
+            Ok((.., true)) => {
+                "each rate_jobs must be 1 or more, with a rate_per from 100 ms to 31 days".into()
+            }
             Ok((limits, ..)) => return Ok(limits),
             Err(error) => error.to_string(),
         };

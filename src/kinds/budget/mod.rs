@@ -15,6 +15,7 @@ mod schema;
 mod status;
 mod survey;
 mod timing;
+mod trial;
 mod upkeep;
 mod worker;
 
@@ -62,6 +63,10 @@ impl Engine for BudgetEngine {
                 findings(commands::dead_letters(&assignment, &asked).await)
             }
             Command::Explain(subject) => findings(commands::explain(&assignment, &subject).await),
+            Command::Cancel { job } => vec![commands::cancel(&assignment, job).await],
+            Command::Purge { org, group } => {
+                vec![commands::purge(&assignment, &org, group.as_deref()).await]
+            }
             _ => Command::unsupported(),
         }
     }

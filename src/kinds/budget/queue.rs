@@ -32,15 +32,15 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    /// Whether one more crash would make its job a dead letter.
-    pub fn is_on_trial(&self, max_attempts: i64) -> bool {
+    /// If one more crash could make its job a dead letter: how many such last attempts it has had.
+    pub fn earlier_trials(&self, max_attempts: i64) -> Option<u32> {
         #[derive(serde::Deserialize)]
         struct Job {
             attempt: i64,
         }
-        self.suspect
-            && serde_json::from_str::<[Job; 1]>(self.jobs.get())
-                .is_ok_and(|[job]| job.attempt >= max_attempts)
+        let [job]: [Job; 1] =
+            self.suspect.then(|| serde_json::from_str(self.jobs.get()).ok())??;
+        (job.attempt - max_attempts).try_into().ok()
     }
 }
 

@@ -12,6 +12,8 @@ use crate::{
 };
 
 static RUNNING: Metric<Gauge> = Metric::new("budget_running_groups", "Groups that are leased");
+static SLOTS: Metric<Gauge> =
+    Metric::new("budget_slots", "Leases that were taken with weir.acquire");
 static DEMAND: Metric<Gauge> =
     Metric::new("budget_demand", "Groups that are leased, or that a free worker could claim");
 static AT_BUDGET: Metric<Gauge> =
@@ -120,7 +122,7 @@ impl Status {
     pub fn delivered(&self, outcome: &Outcome) {
         let series = match outcome {
             Outcome::Done => &self.deliveries.done,
-            Outcome::Failed(_) => &self.deliveries.failed,
+            Outcome::Failed(_) | Outcome::FailedForGood(_) => &self.deliveries.failed,
             Outcome::SinkDown { .. } => &self.deliveries.sink_down,
             Outcome::Aborted => &self.deliveries.aborted,
         };
@@ -181,6 +183,7 @@ impl Findings {
         let Some(survey) = self.phase.survey() else { return self.gauges.hide() };
         let figures = [
             (&RUNNING, survey.running),
+            (&SLOTS, survey.slots),
             (&DEMAND, survey.running + survey.claimable),
             (&AT_BUDGET, survey.at_budget),
             (&DEAD, survey.dead),

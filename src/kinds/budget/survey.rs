@@ -11,6 +11,8 @@ use crate::api::{Problem, Reason, sink_budget::SinkBudgetDetail};
 #[serde(rename_all = "camelCase")]
 pub struct Survey {
     pub running: i64,
+    /// How many of those are slots.
+    pub slots: i64,
     pub claimable: i64,
     /// The orgs with room whose group has been ready for over a second.
     overdue: i64,
@@ -100,6 +102,7 @@ impl Survey {
         };
         SinkBudgetDetail {
             running: Some(self.running),
+            slots: Some(self.slots),
             demand: Some(self.running + self.claimable),
             orgs_at_budget: Some(self.at_budget),
             dead_letters: Some(self.dead),

@@ -1,11 +1,11 @@
 //! The SQL functions as producers and outside workers meet them.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use serde_json::json;
 
 use super::rig::Rig;
-use crate::support::{Process, repository, tethered};
+use crate::support::{Process, repository, tethered, tool};
 
 #[tokio::test]
 async fn bad_input_gets_an_error_that_names_it_and_odd_names_stay_names() {
@@ -80,11 +80,11 @@ async fn second_resource_is_refused_until_it_is_told_to_take_over() {
 }
 
 #[tokio::test]
-async fn python_worker_needs_only_the_documented_grants() {
+async fn example_workers_need_only_the_documented_grants() {
     let rig = Rig::start(json!({})).await;
     let manual = fs::read_to_string(repository("docs/sink-budget-sql.md")).unwrap();
     let grants: String = manual.lines().filter(|line| line.starts_with("grant ")).collect();
-    let users = ["producer", "worker", "consumer", "keda"]
+    let users = ["producer", "worker", "claimer", "consumer", "keda", "admin"]
         .map(|user| format!("create user {user} password 'pw';"));
     rig.postgres.execute(&(users.concat() + &grants)).await;
     rig.postgres
@@ -97,13 +97,27 @@ async fn python_worker_needs_only_the_documented_grants() {
     );
     rig.postgres.execute("set role keda; select weir.demand('a')").await;
 
-    let mut command = tethered(repository(".tools/venv/bin/python"));
-    command.arg(repository("examples/sink_budget_worker.py")).arg("a");
-    command.env(
-        "DATABASE_URL",
-        format!("postgres://worker:pw@127.0.0.1:{}/postgres", rig.postgres.port()),
-    );
-    let mut worker = Process::spawn("worker", &mut command);
-    worker.wait_for_output("acme users {'row': 1}").await;
-    rig.wait_until_empty().await;
+    let slot = "select weir.full_orgs('a'); select weir.release(weir.acquire('a', 'acme', 'k'))";
+    rig.postgres.execute(&format!("set role claimer; {slot}")).await;
+    rig.postgres
+        .execute("set role admin; select weir.cancel('a', 1), weir.purge('a', 'other')")
+        .await;
+
+    let url = format!("postgres://worker:pw@127.0.0.1:{}/postgres", rig.postgres.port());
+    let run = async |program: PathBuf, script: PathBuf, printed: &str| {
+        let mut command = tethered(program);
+        let mut worker =
+            Process::spawn("worker", command.arg(script).arg("a").env("DATABASE_URL", &url));
+        worker.wait_for_output(printed).await;
+        rig.wait_until_empty().await;
+    };
+    let python = repository(".tools/venv/bin/python");
+    run(python, repository("examples/sink_budget_worker.py"), "acme users {'row': 1}").await;
+
+    // Node looks for a module's packages in the folders above it.
+    let folder = tempfile::tempdir_in(repository(".tools/peers")).unwrap();
+    let script = folder.path().join("worker.mjs");
+    fs::copy(repository("examples/sink_budget_worker.mjs"), &script).unwrap();
+    rig.fill("acme", 1, 1).await;
+    run(tool("node"), script, "acme g0 0").await;
 }

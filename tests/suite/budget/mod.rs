@@ -1,7 +1,9 @@
 //! SinkBudget, judged by what its sinks see.
 
 mod answers;
+mod bounds;
 mod cap;
+mod delays;
 mod failover;
 mod failures;
 mod fairness;
@@ -11,5 +13,8 @@ mod model;
 mod order;
 mod outages;
 mod postgres_sink;
+mod rate;
+mod removal;
 mod rig;
+mod slots;
 mod status;

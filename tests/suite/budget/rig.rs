@@ -74,3 +74,16 @@ pub async fn execute(connection: &mut PgConnection, sql: &str) {
 pub async fn hang(_: Posted) -> Reply {
     std::future::pending().await
 }
+
+/// The jobs that one large claim gets, each as `GROUP:PAYLOAD`. It completes them.
+pub async fn take_all(postgres: &Postgres) -> Vec<String> {
+    let claim = "with claimed as materialized (select * from weir.claim('a', 60, 100)) \
+        select group_key || ':' || (job ->> 'payload') from claimed, json_array_elements(jobs) job order by 1";
+    let jobs = postgres.column(claim).await;
+    postgres
+        .execute(
+            "select weir.complete_all(array(select lease from weir.groups where job_ids <> '{}'))",
+        )
+        .await;
+    jobs
+}

@@ -16,12 +16,15 @@ use super::{
     timing::Deadline,
 };
 use crate::{
-    api::{Problem, Reason, sink_budget::Deliver},
-    store::{Endpoint, Secrets},
+    api::{
+        Problem, Reason,
+        sink_budget::{Deliver, Retry},
+    },
+    store::Secrets,
 };
 
 pub enum Destination {
-    Http(Endpoint),
+    Http(Box<http::Handler>),
     Postgres(Box<postgres::Statement>),
 }
 
@@ -31,10 +34,14 @@ pub enum Outcome {
     Done,
     /// It costs an attempt.
     Failed(String),
+    /// It failed in a way that no retry would change.
+    FailedForGood(String),
     /// The sink could not take it, so its org waits. The cause reaches status.
     SinkDown {
         cause: String,
         retry_after: Option<Duration>,
+        /// Whether it works, and only asks for fewer requests.
+        is_throttling: bool,
     },
     /// The worker gave it up, through no fault of its jobs.
     Aborted,
@@ -42,21 +49,28 @@ pub enum Outcome {
 
 impl Outcome {
     fn down(cause: impl ToString) -> Self {
-        Self::SinkDown { cause: cause.to_string(), retry_after: None }
+        Self::SinkDown { cause: cause.to_string(), retry_after: None, is_throttling: false }
     }
 }
 
 impl Destination {
-    pub fn resolve(spec: &Deliver, secrets: &Secrets) -> Result<Self, Problem> {
+    pub fn resolve(spec: &Deliver, retry: &Retry, secrets: &Secrets) -> Result<Self, Problem> {
         match (&spec.http, &spec.postgres) {
             (Some(http), _) => {
-                let endpoint = Endpoint::resolve(http, ["http", "https"], secrets)?;
-                endpoint.require_scheme_for_tls("https").map(|()| Self::Http(endpoint))
+                http::Handler::resolve(http, retry, secrets).map(|it| Self::Http(it.into()))
             }
             (_, Some(sink)) => {
                 postgres::Statement::resolve(sink, secrets).map(|sink| Self::Postgres(sink.into()))
             }
             _ => Err(Problem::new(Reason::InvalidSpec, "Set deliver.http or deliver.postgres.")),
+        }
+    }
+
+    /// Finds out what it can without a delivery. `org` is one whose sink to try, if any is known.
+    pub async fn check(&self, org: Option<&str>) -> Result<(), Problem> {
+        match self {
+            Self::Http(_) => Ok(()),
+            Self::Postgres(sink) => sink.check(org).await,
         }
     }
 }
@@ -68,7 +82,7 @@ pub async fn run(queue: &Queue, plan: &Plan, delivery: &Delivery, deadline: Dead
     let is_at_work = AtomicBool::new(true);
     let send = async {
         match &route.sink {
-            Destination::Http(endpoint) => http::post(endpoint, &queue.name, delivery).await,
+            Destination::Http(handler) => handler.post(&queue.name, delivery).await,
             Destination::Postgres(sink) => {
                 sink.apply(queue, delivery, route.timeout, &is_at_work).await
             }

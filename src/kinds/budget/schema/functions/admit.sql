@@ -31,8 +31,8 @@ begin
     if exists (select from unnest(org_ids) new (id) where not exists (select from weir.orgs o where o.id = new.id offset 0))
         and pg_try_advisory_xact_lock(weir.lock_space(), queue_id)
     then
-        insert into weir.orgs (id, queue, cap, name)
-        select new.id, queue_id, q.default_limit,
+        insert into weir.orgs (id, queue, cap, rate, name)
+        select new.id, queue_id, q.default_limit, q.spec -> 'rate',
             (select a.org from weir.arrivals a where a.queue = queue_id and a.org_id = new.id limit 1)
         from unnest(org_ids) new (id), weir.queues q
         where q.id = queue_id and not exists (select from weir.orgs o where o.id = new.id offset 0);
@@ -64,11 +64,10 @@ begin
         from taken t group by t.group_id, t.org_id, t.org, t.group_key
     ), added as (
         insert into weir.groups (id, org_id, queue, due, head_at, org, name)
-        select w.id, w.org_id, queue_id, clock_timestamp(), w.head_at, w.org, w.group_key
-        from woken w
+        select w.id, w.org_id, queue_id, greatest(clock_timestamp(), head.run_at), w.head_at, w.org, w.group_key
         -- Its jobs may have run already, under an earlier arrival.
+        from woken w, lateral (select j.run_at from weir.jobs j where j.group_id = w.id order by j.id limit 1) head
         where not exists (select from weir.groups g where g.id = w.id offset 0)
-            and exists (select from weir.jobs j where j.group_id = w.id offset 0)
         order by w.head_at
         returning org_id
     )

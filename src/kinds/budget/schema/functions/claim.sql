@@ -1,5 +1,8 @@
 -- Handing out work.
 
+create or replace function weir.room_for_payloads() returns bigint language sql
+return coalesce(nullif(current_setting('weir.claim_bytes', true), '')::bigint, 1::bigint << 62);
+
 -- Locks the org of one group that a worker died with, and returns that group.
 create or replace function weir.pick_suspect(queue_id int) returns uuid[] language plpgsql as $$
 declare
@@ -45,6 +48,9 @@ end $$;
 
 -- Leases groups whose orgs are locked and have room. Jobs that repeat an idempotency key are dropped
 -- here, under the org's lock, where producers cannot wait on one another.
+--
+-- One of Weir's workers says in the setting weir.claim_bytes how many bytes of payloads it has room for.
+-- The group that fills that room is the last.
 create or replace function weir.lend(queue_id int, group_ids uuid[], max_jobs int, lease_term interval)
 returns setof weir.delivery language plpgsql as $$
 declare
@@ -52,15 +58,25 @@ declare
     org_ids uuid[];
     emptied bigint[];
     this_claim bigint := nullif(current_setting('weir.claim_id', true), '');
+    room bigint := weir.room_for_payloads();
+    moment timestamptz := clock_timestamp();
+    lent_bytes bigint;
 begin
     with heads as materialized (
-        select g.ctid as group_place, head.* from weir.groups g left join lateral (
-            select j.ctid as place, j.id, j.enqueued_at, j.attempts, j.repeat_key, j.payload,
-                sum(octet_length(j.payload)) over (order by j.id rows unbounded preceding) as bytes
-            from weir.jobs j where j.group_id = g.id
-            order by j.id limit case when g.alone then 1 else max_jobs end
-        ) head on head.bytes <= 4194304
-        where g.id = any (group_ids)
+        select * from (
+            select g.place as group_place, head.*,
+                coalesce(sum(octet_length(head.payload)) over (rows unbounded preceding), 0) - coalesce(head.bytes, 0) as bytes_before
+            from unnest(group_ids) picked (id)
+            cross join lateral (select g.ctid as place, g.id, g.alone from weir.groups g where g.id = picked.id offset 0) g
+            left join lateral (
+                select j.ctid as place, j.id, j.enqueued_at, j.attempts, j.repeat_key, j.payload,
+                    sum(octet_length(j.payload)) over in_order as bytes, max(j.run_at) over in_order as run_at
+                from weir.jobs j where j.group_id = g.id
+                window in_order as (order by j.id rows unbounded preceding)
+                order by j.id limit case when g.alone then 1 else max_jobs end
+            ) head on head.bytes <= 4194304 and coalesce(head.run_at <= moment, true)
+        ) offered
+        where bytes_before < room
     ), firsts as (
         insert into weir.repeat_keys
         select h.repeat_key, min(h.id), clock_timestamp(), queue_id from heads h where h.repeat_key is not null group by h.repeat_key
@@ -85,16 +101,16 @@ begin
     ), leased as (
         update weir.groups g
         set due = null, lease = nextval('weir.leases'), term = lease_term, expires_at = clock_timestamp() + lease_term, job_ids = b.ids,
-            claim_id = this_claim
+            claim_id = this_claim, has_company = this_claim is not null
         from batches b where g.ctid = b.group_place
         returning g.org_id, g.lease, g.org, g.name, g.suspect, b.jobs, b.times
     )
-    select array_agg(l.org_id), array_agg(l.lease) filter (where l.jobs is null),
+    select sum(octet_length(l.jobs)), array_agg(l.org_id), array_agg(l.lease) filter (where l.jobs is null),
         array_agg((l.lease, l.org, l.name, '[' || l.jobs || ']', l.suspect, date_part('epoch', lease_term), l.times)::weir.delivery)
             filter (where l.jobs is not null)
-    into org_ids, emptied, lent from leased l;
+    into lent_bytes, org_ids, emptied, lent from leased l;
 
-    perform weir.account(org_ids, 1);
+    perform weir.account(org_ids, 1), set_config('weir.claim_bytes', (room - coalesce(lent_bytes, 0))::text, true);
     if emptied is not null then
         perform weir.vacate(emptied, clock_timestamp()), weir.ring();
     end if;
@@ -125,9 +141,9 @@ begin
     if weir.is_recovering(named) then
         return;
     end if;
-    -- A further round is for the suspect's neighbours, for short turns, or for groups that had only repeats.
+    -- A further round is for the suspect's neighbours, for short turns, or for groups that had only repeats or met a rate.
     for round in 1..100 loop
-        exit when max_groups = 0;
+        exit when max_groups = 0 or weir.room_for_payloads() <= 0;
         picked := case when round = 1 and take_suspect then weir.pick_suspect(named.id) else '{}' end;
         take_suspect := picked <> '{}';
         if not take_suspect then
@@ -136,7 +152,11 @@ begin
             picked := weir.pick(named.id, max_groups, turn);
             exit when picked = '{}';
         end if;
-        return query select * from weir.lend(named.id, picked, max_jobs, term);
+        if named.has_rates then
+            return query select * from weir.lend_within_rates(named.id, picked, max_jobs, term);
+        else
+            return query select * from weir.lend(named.id, picked, max_jobs, term);
+        end if;
         get diagnostics lent = row_count;
         exit when lent = cardinality(picked) and not take_suspect and turn = 1;
         max_groups := max_groups - lent;

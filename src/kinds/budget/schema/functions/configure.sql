@@ -1,9 +1,11 @@
 -- What Weir's workers call to put a spec in force and to tidy up.
 
--- Gives each org its limit. `queried` is a fresh result of budget.query, or null to keep the last.
+-- Gives each org its limit and its rate. `queried` is a fresh result of budget.query, or null to keep the
+-- last. For each org it has a limit, or an object with a limit and a rate.
 create or replace function weir.set_limits(named weir.queues, queried jsonb) returns void language plpgsql as $$
 declare
     listed jsonb := named.spec -> 'orgs';
+    rates jsonb := coalesce(named.spec -> 'rates', '{}');
     has_query boolean := named.spec -> 'hasQuery';
     was_queried boolean := has_query and (named.queried or queried is not null);
     -- Until the query has answered, any org might have a limit below the default.
@@ -11,24 +13,37 @@ declare
     changed uuid[];
 begin
     queried := case when has_query then queried else '{}' end;
-    update weir.queues q set default_limit = fallback, queried = was_queried where q.id = named.id;
     insert into weir.orgs (id, queue, cap, name)
     select weir.id_of(named.id, given.org), named.id, 0, given.org
-    from jsonb_object_keys(listed || coalesce(queried, '{}')) given (org)
+    from jsonb_object_keys(listed || rates || coalesce(queried, '{}')) given (org)
     where not exists (select from weir.orgs o where o.id = weir.id_of(named.id, given.org) offset 0);
 
     with wanted as (
-        select o.id, fresh.queried_limit, coalesce((listed ->> o.name)::int, fresh.queried_limit, fallback) as cap
+        select o.id, fresh.*, chosen.*
         from weir.orgs o, lateral (
-            select case when queried is null then o.queried_limit else (queried ->> o.name)::int end
-        ) fresh (queried_limit)
+            select case when queried is null then o.queried_limit else coalesce(queried -> o.name ->> 'limit', (
+                    case jsonb_typeof(queried -> o.name) when 'number' then queried ->> o.name end
+                ))::int end,
+                case when queried is null then o.queried_rate else queried -> o.name -> 'rate' end
+        ) fresh (queried_limit, queried_rate), lateral (
+            select coalesce((listed ->> o.name)::int, fresh.queried_limit, fallback),
+                coalesce(rates -> o.name, fresh.queried_rate, named.spec -> 'rate')
+        ) chosen (cap, rate)
         where o.queue = named.id
-            and (o.queried_limit, o.cap) is distinct from (fresh.queried_limit, coalesce((listed ->> o.name)::int, fresh.queried_limit, fallback))
+            and (o.queried_limit, o.queried_rate, o.cap, o.rate) is distinct from (fresh.queried_limit, fresh.queried_rate, chosen.cap, chosen.rate)
         order by o.id for no key update of o
     ), updated as (
-        update weir.orgs o set queried_limit = w.queried_limit, cap = w.cap from wanted w where o.id = w.id returning o.id
+        update weir.orgs o
+        set queried_limit = w.queried_limit, queried_rate = w.queried_rate, cap = w.cap, rate = w.rate,
+            -- The next claim pauses it again if its new rate is used up too.
+            paused_until = case when o.down_since is not null or o.rate is not distinct from w.rate then o.paused_until end
+        from wanted w where o.id = w.id returning o.id
     )
     select array_agg(id) into changed from updated;
+    update weir.queues q
+    set default_limit = fallback, queried = was_queried,
+        has_rates = named.spec ? 'rate' or exists (select from weir.orgs o where o.queue = named.id and o.rate is not null)
+    where q.id = named.id;
     perform weir.account(changed, 0), weir.ring();
 end $$;
 
@@ -135,7 +150,7 @@ begin
         update weir.groups g
         set head_at = least(g.head_at, t.oldest), alone = true,
             blocked_by = case when g.blocked_by <> all (t.job_ids) then g.blocked_by end,
-            due = case when g.blocked_by = any (t.job_ids) then clock_timestamp() else g.due end
+            due = case when g.blocked_by = any (t.job_ids) or (requeue and g.due > clock_timestamp()) then clock_timestamp() else g.due end
         from (select group_id, min(enqueued_at) as oldest, array_agg(id) as job_ids from taken group by group_id) t
         where g.id = t.group_id
     ), woken as (

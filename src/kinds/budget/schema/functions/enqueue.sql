@@ -23,9 +23,13 @@ end;
 create or replace function weir.repeat_key(queue int, org text, key text) returns uuid language sql
 return case when key is not null then weir.id_of(queue, org, weir.checked_name('idempotency_key', key)) end;
 
+create or replace function weir.checked_time(run_at timestamptz) returns timestamptz language sql
+return case when not isfinite(run_at) then weir.refuse('run_at must be a finite time')::timestamptz else run_at end;
+
 -- Adds a job, and returns its id.
-create or replace function weir.enqueue(queue text, org text, group_key text, payload jsonb, idempotency_key text default null)
-returns bigint language plpgsql as $$
+create or replace function weir.enqueue(
+    queue text, org text, group_key text, payload jsonb, idempotency_key text default null, run_at timestamptz default null
+) returns bigint language plpgsql as $$
 #variable_conflict use_variable
 declare
     queue_id int := (weir.queue_named(queue)).id;
@@ -36,8 +40,8 @@ begin
     perform weir.keep_numbers_growing();
     org := weir.checked_name('org', org);
     group_key := weir.checked_name('group_key', group_key);
-    insert into weir.jobs as j (group_id, repeat_key, payload)
-    values (group_id, weir.repeat_key(queue_id, org, idempotency_key), weir.checked_payload(payload, body))
+    insert into weir.jobs as j (group_id, repeat_key, payload, run_at)
+    values (group_id, weir.repeat_key(queue_id, org, idempotency_key), weir.checked_payload(payload, body), weir.checked_time(run_at))
     returning j.id into job_id;
     insert into weir.arrivals (org_id, group_id, queue, org, group_key)
     values (weir.id_of(queue_id, org), group_id, queue_id, org, group_key);
@@ -46,14 +50,15 @@ begin
 end $$;
 
 -- Adds one job for each position of the arrays, in their order, and returns how many.
-create or replace function weir.enqueue_all(queue text, orgs text[], group_keys text[], payloads jsonb[], idempotency_keys text[] default null)
-returns bigint language plpgsql as $$
+create or replace function weir.enqueue_all(
+    queue text, orgs text[], group_keys text[], payloads jsonb[], idempotency_keys text[] default null, run_ats timestamptz[] default null
+) returns bigint language plpgsql as $$
 #variable_conflict use_variable
 declare
     queue_id int := (weir.queue_named(queue)).id;
     jobs int := coalesce(cardinality(payloads), 0);
 begin
-    if jobs <> any (array[coalesce(cardinality(orgs), 0), coalesce(cardinality(group_keys), 0), cardinality(idempotency_keys)]) then
+    if jobs <> any (array[coalesce(cardinality(orgs), 0), coalesce(cardinality(group_keys), 0), cardinality(idempotency_keys), cardinality(run_ats)]) then
         perform weir.refuse('the arrays must have the same length');
     end if;
     perform weir.keep_numbers_growing();
@@ -61,9 +66,10 @@ begin
     select weir.id_of(queue_id, named.org), weir.id_of(queue_id, named.org, named.group_key), queue_id,
         weir.checked_name('org', named.org), weir.checked_name('group_key', named.group_key)
     from (select distinct * from unnest(orgs, group_keys) pair (org, group_key)) named;
-    insert into weir.jobs (group_id, repeat_key, payload)
-    select weir.id_of(queue_id, job.org, job.group_key), weir.repeat_key(queue_id, job.org, job.key), weir.checked_payload(job.payload, job.body)
-    from unnest(orgs, group_keys, payloads, payloads::text[], idempotency_keys) job (org, group_key, payload, body, key);
+    insert into weir.jobs (group_id, repeat_key, payload, run_at)
+    select weir.id_of(queue_id, job.org, job.group_key), weir.repeat_key(queue_id, job.org, job.key),
+        weir.checked_payload(job.payload, job.body), weir.checked_time(job.run_at)
+    from unnest(orgs, group_keys, payloads, payloads::text[], idempotency_keys, run_ats) job (org, group_key, payload, body, key, run_at);
     perform weir.ring();
     return jobs;
 end $$;

@@ -19,8 +19,8 @@ end $$;
 
 -- Puts jobs back in place at no cost, even if their lease has run out. With `sink_down`, which says
 -- why, their whole org waits: for `retry_after`, or else for half as long as its sink has been down,
--- up to 30 seconds.
-create or replace function weir.release_all(leases bigint[], sink_down text default null, retry_after interval default null)
+-- up to 30 seconds. If the sink only asks to `slow_down`, status does not call it down.
+create or replace function weir.put_back(leases bigint[], sink_down text, retry_after interval, slow_down boolean)
 returns bigint[] language plpgsql as $$
 declare
     org_ids uuid[];
@@ -35,13 +35,13 @@ begin
         union all select l.lease, l.org_id from weir.lapses l where l.lease = any (leases)
     ) known;
     perform from weir.orgs o where o.id = any (org_ids) order by o.id for no key update;
-    perform weir.forgive(leases);
+    perform weir.forgive(leases), weir.drop_cancelled(leases);
     held := array(select g from weir.groups g where g.lease = any (leases));
     moment := clock_timestamp();
     if sink_down is not null then
         turned_away := moment;
         update weir.orgs o
-        set down_since = coalesce(o.down_since, moment), down_cause = left(sink_down, 400),
+        set down_since = coalesce(o.down_since, moment), down_cause = left(sink_down, 400), is_throttled = slow_down,
             paused_until = greatest(o.paused_until, moment + greatest('250ms', coalesce(
                 retry_after, least((moment - coalesce(o.down_since, moment)) / 2, '30s')
             )))
@@ -54,6 +54,10 @@ begin
     where g.id = any (array(select id from unnest(held))) and g.id = h.id and coalesce(h.down_since, turned_away) is not null;
     return array(select h.lease from unnest(held) h where h.expires_at > moment);
 end $$;
+
+create or replace function weir.release_all(leases bigint[], sink_down text default null, retry_after interval default null)
+returns bigint[] language sql
+return weir.put_back(leases, sink_down, retry_after, false);
 
 create or replace function weir.release(lease bigint, sink_down text default null, retry_after interval default null)
 returns void language sql

@@ -46,6 +46,7 @@ begin
         select json_build_object(
             'running', p.running, 'claimable', p.claimable, 'overdue', p.overdue, 'atBudget', p.at_budget,
             'activity', coalesce(pg_sequence_last_value('weir.leases'), 0) + coalesce(pg_sequence_last_value('weir.job_ids'), 0),
+            'slots', (select count(*) from weir.groups g where g.queue = named.id and g.expires_at is not null and g.job_ids = '{}'),
             'recovering', weir.is_recovering(named),
             'lastClaim', case when p.running = 0 and p.claimable > 0 then (
                 select coalesce(weir.microseconds(max(o.served_at)), 0) from weir.orgs o where o.queue = named.id
@@ -63,7 +64,7 @@ begin
             'down', array(
                 select json_build_array(o.name, o.down_cause) from weir.orgs o
                 where o.queue = named.id and o.down_since < o.paused_until - interval '5s' and o.down_since < now() - interval '5s'
-                    and (o.used > 0 or o.ready_at is not null)
+                    and not o.is_throttled and (o.used > 0 or o.ready_at is not null)
                 order by o.down_since, o.name limit 5
             ),
             'lag', array(
@@ -103,13 +104,9 @@ begin
         if found then
             return;
         end if;
-        select j.* into job from weir.jobs j
-        where j.id = job_id and j.group_id in (
-            select g.id from weir.groups g where g.queue = queue_id
-            union all select a.group_id from weir.arrivals a where a.queue = queue_id
-        );
+        select j.* into job from weir.jobs j where -j.id = -job_id and weir.org_of_job(queue_id, job_id) is not null;
         if not found then
-            return next format('Job %s is not in the queue: it is done, was dropped as a repeat, or has not committed.', job_id);
+            return next format('Job %s is not in the queue: it is done, was cancelled or dropped as a repeat, or has not committed.', job_id);
             return;
         end if;
         group_id := job.group_id;
@@ -123,6 +120,7 @@ begin
             when held.id is null then 'has no jobs.'
             when held.lease is not null then format('is running jobs %s under lease %s.', held.job_ids, held.lease)
             when held.blocked_by is not null then format('is blocked by job %s. See weir dead-letters list.', held.blocked_by)
+            when held.due > clock_timestamp() and not held.alone then format('waits until %s, the run_at of its first job.', date_trunc('second', held.due))
             when held.due > clock_timestamp() then format('is tried again at %s, after: %s', date_trunc('second', held.due), (
                 select j.error from weir.jobs j where j.group_id = held.id order by j.id limit 1
             ))
@@ -135,6 +133,8 @@ begin
     return next format('Org %L ', org) || case
         when tenant.id is null then 'has never had a job.'
         when tenant.cap = 0 then 'is paused: its limit is 0.'
+        when weir.allowance(tenant) <= 0 then
+            format('has started all that its rate allows: %s jobs in %s.', tenant.rate -> 'jobs', weir.rate_window(tenant.rate))
         when tenant.paused_until > clock_timestamp() then
             format('waits for its sink until %s: %s', date_trunc('second', tenant.paused_until), tenant.down_cause)
         when tenant.used >= tenant.cap then format('uses %s of its %s slots: raise its budget to run more.', tenant.used, tenant.cap)

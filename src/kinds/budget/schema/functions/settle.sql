@@ -30,10 +30,10 @@ declare
 begin
     with ended as (
         update weir.groups g
-        set (lease, term, expires_at, job_ids, claim_id, down_since, down_until) = (null, null, null, null, null, null, null),
+        set (lease, term, expires_at, job_ids, claim_id, down_since, down_until, cancelled) = (null, null, null, null, null, null, null, null),
             (due, head_at, alone, suspect) = (
-                select case when g.blocked_by is null then coalesce(next, min(head.enqueued_at)) end, min(head.enqueued_at),
-                    coalesce(bool_or(head.attempts > 0), false), coalesce(bool_or(head.suspect), false)
+                select case when g.blocked_by is null then greatest(coalesce(next, min(head.enqueued_at)), min(head.run_at)) end,
+                    min(head.enqueued_at), coalesce(bool_or(head.attempts > 0), false), coalesce(bool_or(head.suspect), false)
                 from (select * from weir.jobs j where j.group_id = g.id order by j.id limit 1) head
             )
         where g.lease = any (leases)
@@ -46,9 +46,16 @@ begin
     perform weir.account(org_ids, -1);
 end $$;
 
+-- Deletes the jobs that were cancelled while they ran, of leases whose orgs are locked.
+create or replace function weir.drop_cancelled(leases bigint[]) returns void language sql as $$
+    delete from weir.jobs j
+    where -j.id = any (array(select -unnest(g.cancelled) from weir.groups g where g.lease = any (leases)))
+$$;
+
 -- Ends a lease whose org is locked, and charges each of its jobs an attempt. A job is given up only
--- for a failure that was surely its own: it ran alone, and if its worker died, as the only suspect.
-create or replace function weir.charge(token bigint, cause text, crashed boolean) returns void language plpgsql as $$
+-- for a failure that was surely its own: it ran alone, and if its worker died, as a suspect with nothing beside it.
+-- A failure that `is_final` is one that no retry would change.
+create or replace function weir.charge(token bigint, cause text, crashed boolean, is_final boolean default false) returns void language plpgsql as $$
 declare
     held weir.groups := (select g from weir.groups g where g.lease = token);
     retry jsonb := (select q.spec -> 'retry' from weir.queues q where q.id = held.queue);
@@ -56,6 +63,7 @@ declare
     pause float8 := 0;
     tried int;
 begin
+    perform weir.drop_cancelled(array[token]);
     with charged as (
         update weir.jobs j set attempts = j.attempts + 1, suspect = crashed, error = cause
         where j.ctid = any (array(select place from weir.leased_jobs(array[token])))
@@ -63,12 +71,14 @@ begin
     )
     select max(attempts) into tried from charged;
 
-    if cardinality(held.job_ids) = 1 and (held.suspect or not crashed) and tried >= (retry ->> 'maxAttempts')::int then
+    if cardinality(held.job_ids) = 1 and (not crashed or (held.suspect and not held.has_company))
+        and tried >= (case when is_final then 1 else (retry ->> 'maxAttempts')::int end)
+    then
         with spent as (delete from weir.jobs j where j.group_id = held.id and j.id = held.job_ids[1] returning *)
         insert into weir.dead (queue, id, enqueued_at, blocks, org, group_key, error, payload)
         select held.queue, s.id, s.enqueued_at, block, held.org, held.name, cause, s.payload from spent s;
         update weir.groups g set blocked_by = held.job_ids[1] where g.id = held.id and block;
-    elsif not crashed then
+    elsif not (crashed or is_final) and tried is not null then
         pause := (retry ->> 'backoffSeconds')::float8;
         pause := greatest(pause, least(pause * 2 ^ least(tried - 1, 30), 3600));
     end if;
@@ -111,12 +121,22 @@ begin
     return leases;
 end $$;
 
-create or replace function weir.fail_all(leases bigint[], error text) returns bigint[] language plpgsql as $$
+create or replace function weir.end_failed(leases bigint[], error text, is_final boolean) returns bigint[] language plpgsql as $$
 begin
     perform weir.enter();
     leases := weir.lock_live(leases);
-    perform weir.charge(lease, left(coalesce(error, 'no error was given'), 1000), false) from unnest(leases) lease;
+    perform weir.charge(lease, left(coalesce(error, 'no error was given'), 1000), false, is_final) from unnest(leases) lease;
     return leases;
+end $$;
+
+create or replace function weir.fail_all(leases bigint[], error text) returns bigint[] language sql
+return weir.end_failed(leases, error, false);
+
+-- What one of Weir's workers says of a suspect's last attempt, before it starts it or anything beside it.
+create or replace function weir.set_company(lease bigint, has_company boolean) returns void language plpgsql as $$
+begin
+    perform weir.enter();
+    update weir.groups g set has_company = $2 where g.lease = $1;
 end $$;
 
 create or replace function weir.renew(lease bigint) returns void language sql

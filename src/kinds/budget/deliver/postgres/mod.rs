@@ -3,6 +3,8 @@
 //! It has a connection of its own, closed before its slot is freed. One kept for the next delivery
 //! would stay open while another pod took the slot, and so exceed the budget.
 
+mod check;
+
 use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
