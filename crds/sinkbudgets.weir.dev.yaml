@@ -847,6 +847,11 @@ spec:
                 items:
                   type: string
                 type: array
+              backlog:
+                description: "The jobs that are not done: waiting, delayed or running."
+                format: int64
+                nullable: true
+                type: integer
               conditions:
                 description: Ready and Safe, and Reconciling or Stalled while true.
                 items:
@@ -957,6 +962,28 @@ spec:
                 description: "`PodLimited` if more workers would help, `BudgetLimited` if only larger budgets would, or `No`."
                 nullable: true
                 type: string
+              longestWaiting:
+                description: The five orgs with the oldest jobs.
+                items:
+                  description: What one org has waiting.
+                  properties:
+                    backlog:
+                      description: Its jobs that are not done.
+                      format: int64
+                      type: integer
+                    oldestJobTime:
+                      description: Since when the oldest of them has waited.
+                      format: date-time
+                      type: string
+                    org:
+                      description: The org.
+                      type: string
+                  required:
+                  - backlog
+                  - oldestJobTime
+                  - org
+                  type: object
+                type: array
               observedGeneration:
                 default: -1
                 description: >-
@@ -964,6 +991,11 @@ spec:
                   resource.
                 format: int64
                 type: integer
+              oldestJobTime:
+                description: Since when the oldest of them has waited. A delayed job waits from its `run_at`.
+                format: date-time
+                nullable: true
+                type: string
               orgsAtBudget:
                 description: The orgs that have a group ready and no slot for it.
                 format: int64
@@ -984,6 +1016,12 @@ spec:
                 items:
                   type: string
                 type: array
+              vacuumHeldBy:
+                description: >-
+                  What has kept Postgres from vacuuming the queue for so long that claims slow
+                  down.
+                nullable: true
+                type: string
               workers:
                 description: The running workers.
                 items:

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -244,6 +245,30 @@ pub struct SinkBudgetDetail {
     pub dead_letters: Option<i64>,
     /// `PodLimited` if more workers would help, `BudgetLimited` if only larger budgets would, or `No`.
     pub limited: Option<String>,
+    /// The jobs that are not done: waiting, delayed or running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backlog: Option<i64>,
+    /// Since when the oldest of them has waited. A delayed job waits from its `run_at`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oldest_job_time: Option<Time>,
+    /// The five orgs with the oldest jobs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub longest_waiting: Vec<OrgBacklog>,
+    /// What has kept Postgres from vacuuming the queue for so long that claims slow down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vacuum_held_by: Option<String>,
+}
+
+/// What one org has waiting.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OrgBacklog {
+    /// The org.
+    pub org: String,
+    /// Its jobs that are not done.
+    pub backlog: i64,
+    /// Since when the oldest of them has waited.
+    pub oldest_job_time: Time,
 }
 
 impl Spec for SinkBudgetSpec {

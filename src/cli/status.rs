@@ -170,11 +170,21 @@ fn describe(object: &DynamicObject) -> String {
                 _ => None,
             }
         });
+    let waiting =
+        object.data["status"]["longestWaiting"].as_array().into_iter().flatten().map(|it| {
+            let since = it["oldestJobTime"].as_str().unwrap_or_default();
+            vec![
+                "longestWaiting".into(),
+                it["org"].to_string(),
+                format!("{} jobs, since {since}", it["backlog"]),
+            ]
+        });
     let parts = [
         title(object),
         table(conditions.collect()),
         status.statements.join("\n"),
         table(approvals.collect()),
+        table(waiting.collect()),
         table(figures.collect()),
         table(workers.collect()),
         flags(object),

@@ -132,7 +132,7 @@ async fn delivery(table: &mut Table, mut rig: Rig) {
     drop(worker);
 
     rig.postgres.execute("create table loaded (payload jsonb)").await;
-    for (per_delivery, jobs) in [(1, 1000), (50, 50_000)] {
+    for (per_delivery, jobs) in [(1, 10_000), (50, 50_000)] {
         let sink = json!({"urlSecretRef": {"name": "keys", "key": "queue"}, "statement": "insert into loaded values ($1)"});
         rig.reset(
             json!({"deliver": {"postgres": sink, "jobsPerDelivery": per_delivery}}),

@@ -3,6 +3,7 @@
 //! The guarantees live in the SQL functions in `schema/`, which any worker can call. `claimer` is Weir's
 //! own such worker, and `configurator` puts the spec in force and watches the queue.
 
+mod census;
 mod claimer;
 mod commands;
 mod config;
@@ -15,7 +16,6 @@ mod schema;
 mod status;
 mod survey;
 mod timing;
-mod trial;
 mod upkeep;
 mod worker;
 

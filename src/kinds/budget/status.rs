@@ -2,9 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{config::Plan, deliver::Outcome, survey::Survey};
+use super::{
+    census::Census,
+    config::Plan,
+    deliver::Outcome,
+    survey::{Survey, VacuumHolder},
+};
 use crate::{
-    api::{Problem, Reason, Role, Safety},
+    api::{Notice, Problem, Reason, Role, Safety, sink_budget::SinkBudgetDetail},
     engine::{
         PROGRESS_LIMIT, ProgressClock, Report, Reporter, ResourceId, State, StatusCell,
         metrics::{Counter, Gauge, Gauges, Metric, Series},
@@ -23,8 +28,14 @@ static LAG: Metric<Gauge> = Metric::new(
     "budget_feed_lag_seconds",
     "The age of the oldest record that any consumer has not acknowledged",
 );
+static BACKLOG: Metric<Gauge> = Metric::new("budget_backlog_jobs", "Jobs that are not done");
+static OLDEST: Metric<Gauge> =
+    Metric::new("budget_oldest_job_age_seconds", "How long the oldest job has waited");
 static DELIVERIES: Metric<Counter> =
     Metric::new("budget_deliveries", "This worker's deliveries, by outcome");
+
+/// How long one session must hold vacuum back before status names it.
+const VACUUM_PATIENCE: Duration = Duration::from_secs(15);
 
 /// Something for each way in which a delivery ends.
 pub struct Deliveries<T> {
@@ -49,6 +60,11 @@ struct Findings {
     claim_failure: Option<Problem>,
     gauges: Gauges,
     progress: ProgressClock<i64>,
+    census: Option<Census>,
+    backlog_gauges: Gauges,
+    vacuum: ProgressClock<VacuumHolder>,
+    vacuum_held_by: Option<String>,
+    notice: Option<Notice>,
 }
 
 /// How far the spec is in force.
@@ -80,6 +96,11 @@ impl Status {
             claim_failure: None,
             gauges: Gauges::default(),
             progress: ProgressClock::default(),
+            census: None,
+            backlog_gauges: Gauges::default(),
+            vacuum: ProgressClock::default(),
+            vacuum_held_by: None,
+            notice: None,
         };
         Self { cell: StatusCell::new(findings, reporter), deliveries }
     }
@@ -106,7 +127,18 @@ impl Status {
             findings.phase = outcome.map_or_else(Phase::Refused, Phase::InForce);
             let claimable = findings.phase.survey().filter(|survey| !survey.recovering);
             findings.progress.observe(claimable.and_then(|survey| survey.last_claim));
+            findings.watch_vacuum();
+            if findings.phase.survey().is_none() {
+                findings.census = None;
+            }
         });
+    }
+
+    /// Records the backlog, or that it could not be counted.
+    pub fn counted(&self, census: Option<Census>) {
+        if self.cell.with(|findings| findings.census != census) {
+            self.cell.change(|findings| findings.census = census);
+        }
     }
 
     pub fn queried(&self, problem: Option<Problem>) {
@@ -172,14 +204,22 @@ impl State for Findings {
                 .or_else(|| self.stall()),
             safety: Safety::Safe,
             summary: self.summary.clone(),
+            notice: self.notice.clone(),
             ..Report::default()
         };
-        report.with_detail(&survey.map(Survey::detail))
+        report.with_detail(&survey.map(|survey| self.detail(survey)))
     }
 }
 
 impl Findings {
     fn show_gauges(&mut self) {
+        match self.census.as_ref().filter(|_| self.phase.survey().is_some()) {
+            Some(census) => {
+                let figures = [(&BACKLOG, census.backlog), (&OLDEST, census.oldest_age())];
+                self.backlog_gauges.show(&self.id, None, &figures);
+            }
+            None => self.backlog_gauges.hide(),
+        }
         let Some(survey) = self.phase.survey() else { return self.gauges.hide() };
         let figures = [
             (&RUNNING, survey.running),
@@ -190,6 +230,28 @@ impl Findings {
             (&LAG, survey.worst_lag()),
         ];
         self.gauges.show(&self.id, None, &figures);
+    }
+
+    fn detail(&self, survey: &Survey) -> SinkBudgetDetail {
+        let mut detail =
+            SinkBudgetDetail { vacuum_held_by: self.vacuum_held_by.clone(), ..survey.detail() };
+        if let Some(census) = &self.census {
+            census.add_to(&mut detail);
+        }
+        detail
+    }
+
+    fn watch_vacuum(&mut self) {
+        let holder = self.phase.survey().and_then(|survey| survey.vacuum_holder.clone());
+        self.vacuum.observe(holder.clone());
+        let name = holder.filter(|_| self.vacuum.has_stalled(VACUUM_PATIENCE)).map(|it| it.name);
+        if let Some(name) = name.as_ref().filter(|_| name != self.vacuum_held_by) {
+            let message = format!(
+                "Postgres cannot vacuum the queue because of {name}. Claims slow down until that ends."
+            );
+            self.notice = Some(Notice::now("VacuumHeldBack", message));
+        }
+        self.vacuum_held_by = name;
     }
 
     fn stall(&self) -> Option<Problem> {

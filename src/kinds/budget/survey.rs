@@ -24,11 +24,20 @@ pub struct Survey {
     pub recovering: bool,
     /// When a group was last claimed. It is given only while some can be, and none is running.
     pub last_claim: Option<i64>,
+    /// What keeps the oldest dead rows, if there are many.
+    pub vacuum_holder: Option<VacuumHolder>,
     /// Groups that their sink has turned away for over a minute.
     turned_away: Vec<String>,
     blocked: Vec<String>,
     down: Vec<SinkDown>,
     lag: Vec<Lag>,
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+pub struct VacuumHolder {
+    /// The oldest transaction that it may still need to see.
+    horizon: String,
+    pub name: String,
 }
 
 /// An org whose sink is down, and what that last said.
@@ -107,6 +116,7 @@ impl Survey {
             orgs_at_budget: Some(self.at_budget),
             dead_letters: Some(self.dead),
             limited: Some(limited.into()),
+            ..SinkBudgetDetail::default()
         }
     }
 }

@@ -156,4 +156,6 @@ async fn check_plans_the_delivery_statement_and_runs_nothing() {
     rig.budget.set(sink("call load($1)"));
     rig.budget.command(&["check", "--connect"]).run().await.success();
     assert_eq!(rig.postgres.value("select count(*) from applied").await, "0");
+    rig.budget.set(sink("insert into applied values ($4)"));
+    assert!(rig.budget.command(&["check", "--connect"]).run().await.failure().contains("past $3"));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::rig::{OK, Rig, take_all};
+use super::rig::{OK, Rig, execute, take_all};
 
 #[tokio::test]
 async fn delayed_job_holds_back_the_rest_of_its_group_and_no_other() {
@@ -39,4 +39,17 @@ async fn idle_worker_runs_a_delayed_job_once_its_time_has_come() {
     rig.postgres.execute(enqueue).await;
     handler.wait_until_done(1).await;
     assert_eq!(handler.seen.lock().begun.len(), 1);
+}
+
+#[tokio::test]
+async fn job_that_commits_late_does_not_wait_for_a_delayed_one_behind_it() {
+    let rig = Rig::start(json!({})).await;
+    let mut slow = rig.postgres.connect().await;
+    execute(&mut slow, "begin; select weir.enqueue('a', 'acme', 'g', '1')").await;
+    rig.postgres
+        .execute("select weir.enqueue('a', 'acme', 'g', '2', run_at => now() + '1h')")
+        .await;
+    assert_eq!(take_all(&rig.postgres).await, [""; 0]);
+    execute(&mut slow, "commit").await;
+    assert_eq!(take_all(&rig.postgres).await, ["g:1"]);
 }

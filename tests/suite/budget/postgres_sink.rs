@@ -111,3 +111,33 @@ async fn queue_query_and_sink_work_behind_pgbouncer_in_transaction_mode() {
         assert!(!output.contains("WARN") && !output.contains("ERROR"), "{output}");
     }
 }
+
+#[tokio::test]
+async fn connection_passes_with_its_slot_and_never_to_another_org_and_closes_when_work_ends() {
+    let mut rig = Rig::start(json!({"budget": {"default": 1}})).await;
+    rig.postgres
+        .execute("create table applied (id serial, org text, group_key text, n int, pid int)")
+        .await;
+    let statement =
+        "insert into applied (org, group_key, n, pid) values ($2, $3, $1::int, pg_backend_pid())";
+    let sink = json!({"urlSecretRef": {"name": "keys", "key": "queue"}, "statement": statement});
+    rig.budget.set(json!({"deliver": {"postgres": sink, "concurrency": 2}}));
+    for org in ["a", "b", "c"] {
+        rig.fill(org, 3, 100).await;
+    }
+    let repeats = "select weir.enqueue('a', 'a', 'g0', '100', 'once') from generate_series(1, 3)";
+    rig.postgres.execute(repeats).await;
+    let _worker = rig.budget.serve();
+    rig.wait_until_empty().await;
+
+    let is_exact = "select bool_and(ns = array(select generate_series(0, cardinality(ns) - 1))) and sum(cardinality(ns)) = 901 \
+        from (select array_agg(n order by id) as ns from applied group by org, group_key) groups";
+    assert_eq!(rig.postgres.value(is_exact).await, "t");
+    let reuse = "select count(distinct pid) < 450 and count(distinct pid) = count(distinct (pid, org)) from applied";
+    assert_eq!(rig.postgres.value(reuse).await, "t");
+    rig.wait_until(
+        "select count(*) from pg_stat_activity where pid in (select pid from applied)",
+        "0",
+    )
+    .await;
+}

@@ -86,3 +86,63 @@ async fn secret_missing_from_the_files_is_reported_once_with_the_fix_for_files()
     let said = check.run().await.failure();
     assert_eq!(said.matches("Pass its manifest with -f").count(), 1, "{said}");
 }
+
+#[tokio::test]
+async fn parked_jobs_show_in_status_metrics_and_their_orgs_explanation() {
+    let budget = json!({"budget": {"default": 0}});
+    let (plane, rig) = tokio::join!(ControlPlane::with_crds(), Rig::start(budget));
+    rig.fill("parked", 50, 100).await;
+    rig.fill("recent", 1, 2).await;
+    rig.postgres
+        .execute(
+            "update weir.jobs set enqueued_at = now() - interval '1 day' where id = (select min(id) from weir.jobs);
+             select weir.enqueue('a', 'later', 'g', '1', run_at => now() + '1h')",
+        )
+        .await;
+    let (mut worker, metrics) = rig.budget.serve_with_metrics();
+    metrics.wait_for("weir_budget_backlog_jobs", 5003).await;
+    worker.terminate().await.success();
+
+    let _operator = plane.weir(&["operator", "--workers", "in-process"]).spawn();
+    plane.apply(&rig.budget.text()).await;
+    let shown = eventually("the backlog", async || {
+        let shown = plane.weir(&["status", "sinkbudget/a"]).run().await.success();
+        ensure(shown.contains("5003"), &shown).map(|()| shown)
+    })
+    .await;
+    let waiting: Vec<_> = shown.lines().filter(|line| line.starts_with("longestWaiting")).collect();
+    assert!(waiting.len() == 2 && waiting[0].contains(r#""parked"  5000 jobs"#), "{shown}");
+    let why = plane.weir(&["status", "sinkbudget/a", "--org=parked"]).run().await.success();
+    assert!(why.contains("a backlog of 5000 jobs. The oldest has waited for 1 day"), "{why}");
+}
+
+#[tokio::test]
+async fn demand_of_many_orgs_is_estimated_from_the_first_in_line() {
+    let rig = Rig::start(json!({})).await;
+    let fill = "select weir.enqueue_all('a', array_agg('o' || n / 3), array_agg('g' || n % 3), array_agg('1'::jsonb)) \
+        from generate_series(0, 3 * 3000 - 1) n";
+    rig.postgres.execute(fill).await;
+    rig.wait_until(
+        "select count(*) from weir.arrivals where not exists (select from weir.claim('a', 0))",
+        "0",
+    )
+    .await;
+    assert_eq!(rig.postgres.value("select weir.demand('a')").await, "6000");
+}
+
+#[tokio::test]
+async fn session_that_holds_vacuum_back_is_named_once_dead_rows_pile_up() {
+    let rig = Rig::start(json!({"budget": {"default": 500}})).await;
+    let mut backup = rig.postgres.connect().await;
+    execute(
+        &mut backup,
+        "set application_name = 'nightly dump'; begin isolation level repeatable read; select 1",
+    )
+    .await;
+    assert_eq!(rig.postgres.value("select weir.vacuum_holder() is null").await, "t");
+    rig.fill("acme", 500, 12).await;
+    let round = "select count(*) from weir.jobs where (select weir.complete_all(array_agg(lease)) from weir.claim('a', 500)) is not null";
+    rig.wait_until(round, "0").await;
+    let mut worker = rig.budget.serve();
+    worker.wait_for_output("application 'nightly dump'").await;
+}

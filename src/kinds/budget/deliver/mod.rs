@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+pub use postgres::Kept;
 use tokio::time::sleep;
 
 use super::{
@@ -75,8 +76,15 @@ impl Destination {
     }
 }
 
-/// Runs `delivery`. When this returns, its connection is closed or idle, so its slot may be freed.
-pub async fn run(queue: &Queue, plan: &Plan, delivery: &Delivery, deadline: Deadline) -> Outcome {
+/// Runs `delivery`. When this returns, its connection is closed, idle or in `kept`. Its slot may be
+/// freed once `kept` is empty.
+pub async fn run(
+    queue: &Queue,
+    plan: &Plan,
+    delivery: &Delivery,
+    deadline: Deadline,
+    kept: &mut Option<Kept>,
+) -> Outcome {
     let Some(route) = &plan.route else { return Outcome::Aborted };
     // False while a delivery waits for its sink, and not for its jobs.
     let is_at_work = AtomicBool::new(true);
@@ -84,7 +92,7 @@ pub async fn run(queue: &Queue, plan: &Plan, delivery: &Delivery, deadline: Dead
         match &route.sink {
             Destination::Http(handler) => handler.post(&queue.name, delivery).await,
             Destination::Postgres(sink) => {
-                sink.apply(queue, delivery, route.timeout, &is_at_work).await
+                sink.apply(queue, delivery, route.timeout, &is_at_work, kept).await
             }
         }
     };

@@ -24,10 +24,12 @@ const FUNCTIONS: &str = concat!(
     include_str!("functions/admit.sql"),
     include_str!("functions/rate.sql"),
     include_str!("functions/claim.sql"),
+    include_str!("functions/hand_over.sql"),
     include_str!("functions/slots.sql"),
     include_str!("functions/remove.sql"),
     include_str!("functions/feed.sql"),
     include_str!("functions/configure.sql"),
+    include_str!("functions/backlog.sql"),
     include_str!("functions/observe.sql"),
     include_str!("functions/finish.sql"),
 );

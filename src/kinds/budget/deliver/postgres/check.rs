@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sqlx::{AssertSqlSafe, Executor, Postgres, Row, SqlSafeStr, Type};
+use sqlx::{AssertSqlSafe, Executor, Postgres, Row, SqlSafeStr, Statement as _, Type};
 
 use super::{Jsonb, Statement};
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(20);
 const NO_PRIVILEGE: &str = "42501";
+const UNDEFINED_PARAMETER: &str = "42P02";
 const MAY_MARK: &str = "select coalesce(\
     has_table_privilege(to_regclass('weir_delivered'), 'insert'), has_schema_privilege(current_schema, 'create'), false)";
 
@@ -42,9 +43,16 @@ impl Statement {
                 <&str as Type<Postgres>>::type_info(),
                 <&str as Type<Postgres>>::type_info(),
             ];
-            connection
-                .prepare_with(AssertSqlSafe(self.spec.statement.as_str()).into_sql_str(), &types)
-                .await?;
+            let statement = AssertSqlSafe(self.spec.statement.as_str()).into_sql_str();
+            let prepared = connection.prepare_with(statement, &types).await?;
+            if prepared
+                .parameters()
+                .and_then(|it| it.left())
+                .is_some_and(|it| it.len() > types.len())
+            {
+                let message = "the statement has a parameter past $3".into();
+                return Err(PostgresError::Statement { code: UNDEFINED_PARAMETER.into(), message });
+            }
             // Some statements, such as CALL, have no plan.
             let explain = sqlx::query(AssertSqlSafe(format!("explain {}", self.spec.statement)))
                 .persistent(false);

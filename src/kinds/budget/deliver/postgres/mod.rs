@@ -1,13 +1,13 @@
 //! A delivery as one transaction, in which each job's marker commits with its statement.
 //!
-//! It has a connection of its own, closed before its slot is freed. One kept for the next delivery
-//! would stay open while another pod took the slot, and so exceed the budget.
+//! Its connection belongs to its slot. That is closed before the slot is freed, or passes with the slot
+//! to the org's next delivery. One kept any longer would stay open while another pod took the slot.
 
 mod check;
 
 use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use serde::Deserialize;
@@ -35,6 +35,20 @@ pub const CONNECTION_CHECK: Duration = Duration::from_millis(100);
 const NAME_BYTES: usize = 63;
 /// One delivery in so many also deletes old markers.
 const PRUNING_TURN: i64 = 61;
+/// How long one org may keep a connection, and so one of a pod's places, while other orgs wait for theirs.
+const LONGEST_TURN: Duration = Duration::from_millis(500);
+
+/// A connection to an org's sink, between two of its deliveries.
+pub struct Kept {
+    connection: PgConnection,
+    opened: Instant,
+}
+
+impl Kept {
+    pub async fn close(self) {
+        let _ = self.connection.close().await;
+    }
+}
 
 pub struct Statement {
     server: Server,
@@ -53,13 +67,15 @@ impl Statement {
         Ok(Self { server: Server::resolve(&spec.endpoint, secrets)?, spec: spec.clone() })
     }
 
-    /// `is_at_work` is true only while the jobs' own statements run.
+    /// `is_at_work` is true only while the jobs' own statements run. `kept` has the slot's connection,
+    /// before and after, if it has one.
     pub async fn apply(
         &self,
         queue: &Queue,
         delivery: &Delivery,
         timeout: Duration,
         is_at_work: &AtomicBool,
+        kept: &mut Option<Kept>,
     ) -> Outcome {
         is_at_work.store(false, Relaxed);
         let server = match self.server_of(&delivery.org) {
@@ -71,11 +87,22 @@ impl Statement {
             _ => None,
         };
         let down = |error: PostgresError| Outcome::down(format!("{server}: {error}"));
-        let mut connection = match server.connect().await {
-            Ok(connection) => connection,
-            Err(error) => return down(error),
+        let is_new = kept.is_none();
+        let Kept { mut connection, opened } = match kept.take() {
+            Some(kept) => kept,
+            None => match server.connect().await {
+                Ok(connection) => Kept { connection, opened: Instant::now() },
+                Err(error) => return down(error),
+            },
         };
         let transaction = async {
+            if is_new {
+                let create = format!(include_str!("create.sql"), schema = server.choose_schema());
+                sqlx::raw_sql(AssertSqlSafe(create))
+                    .execute(&mut connection)
+                    .await
+                    .map_err(|it| down(it.into()))?;
+            }
             let marked = mark(&mut connection, &server, queue, delivery, timeout, horizon);
             let new_jobs = marked.await.map_err(down)?;
             is_at_work.store(true, Relaxed);
@@ -93,7 +120,12 @@ impl Statement {
             })
         };
         let outcome = transaction.await.err().unwrap_or(Outcome::Done);
-        let _ = connection.close().await;
+        let used = Kept { connection, opened };
+        if outcome == Outcome::Done && opened.elapsed() < LONGEST_TURN {
+            *kept = Some(used);
+        } else {
+            used.close().await;
+        }
         outcome
     }
 

@@ -70,8 +70,14 @@ begin
         where not exists (select from weir.groups g where g.id = w.id offset 0)
         order by w.head_at
         returning org_id
+    ), hastened as (
+        -- A job that commits late can come to stand before the delayed one that its group waits for.
+        update weir.groups g
+        set due = greatest(clock_timestamp(), (select j.run_at from weir.jobs j where j.group_id = g.id order by j.id limit 1))
+        where g.id = any (array(select w.id from woken w)) and not g.alone and g.due - clock_timestamp() > '0'
+        returning g.org_id
     )
-    select array_agg(org_id) into org_ids from added;
+    select array_agg(org_id) into org_ids from (table added union all table hastened) changed;
     perform weir.account(org_ids, 0);
     if exists (select from weir.arrivals a where a.queue = queue_id) then
         perform weir.ring();

@@ -30,10 +30,10 @@ declare
     entry record;
 begin
     for entry in
-        select p.oid::regprocedure as signature, p.proname ~ '^(claim|renew|complete|release|fail|acquire|full_orgs|put_back|end_failed)' as is_hot
+        select p.oid::regprocedure as signature, p.proname ~ '^(claim|renew|complete|release|fail|acquire|full_orgs|put_back|end_failed|hand_over)' as is_hot
         from pg_proc p
         where p.pronamespace = 'weir'::regnamespace
-            and p.proname ~ '^((enqueue|renew|complete|release|fail)(_all)?|claim|read_feed|ack_feed|demand|explain|acquire|full_orgs|cancel|purge|put_back|end_failed)$'
+            and p.proname ~ '^((enqueue|renew|complete|release|fail)(_all)?|claim|read_feed|ack_feed|demand|explain|acquire|full_orgs|cancel|purge|put_back|end_failed|hand_over)$'
     loop
         execute format('alter function %s security definer set search_path = pg_catalog, pg_temp set jit = off', entry.signature);
         -- A queue swings between empty and huge faster than its statistics, so plans must not follow them.

@@ -1,22 +1,34 @@
 -- How a queue is doing.
 
 -- The groups that are running, those that could be claimed now, and the orgs held back by their limit.
+-- Of more than 2,000 orgs in line, the first 2,000 stand for all.
 create or replace function weir.pressure(queue_id int, out running bigint, out claimable bigint, out overdue bigint, out at_budget bigint)
-language sql as $$
-    with waiting as (
-        select o.used, o.cap, greatest(o.cap - o.used, 0) as room, ready.*
-        from weir.orgs o, lateral (
+language sql set enable_seqscan = off set jit = off as $$
+    with suspected as materialized (
+        select g.org_id, count(*) as groups, min(g.due) as oldest
+        from weir.groups g where g.queue = queue_id and g.suspect and g.due is not null group by g.org_id
+    ), in_line as materialized (
+        select o.id from weir.orgs o where o.queue = queue_id and o.ready_at <= (select clock_timestamp()) order by o.ready_at limit 2000
+    ), waiting as (
+        select greatest(o.cap - o.used, 0) as room, ready.groups + coalesce(s.groups, 0) as groups, least(ready.oldest, s.oldest) as oldest
+        from (
+            select id from in_line union select org_id from suspected
+            union select o.id from weir.orgs o where o.queue = queue_id and o.used >= o.cap and o.cap > 0
+        ) chosen
+        cross join lateral (select o.id, o.used, o.cap, o.paused_until from weir.orgs o where o.id = chosen.id offset 0) o
+        cross join lateral (
             select count(*) as groups, min(due) as oldest from (
-                (select g.due from weir.groups g where g.org_id = o.id and g.due <= clock_timestamp() and not g.suspect
-                    order by g.due limit greatest(o.cap - o.used, 1))
-                union all
-                select g.due from weir.groups g where g.queue = queue_id and g.suspect and g.due is not null and g.org_id = o.id
+                select g.due from weir.groups g where g.org_id = o.id and g.due <= (select clock_timestamp()) and not g.suspect
+                order by g.due limit greatest(o.cap - o.used, 1)
             ) due
         ) ready
-        where o.queue = queue_id and o.cap > 0 and coalesce(o.paused_until <= clock_timestamp(), true)
+        left join suspected s on s.org_id = o.id
+        where o.cap > 0 and coalesce(o.paused_until <= clock_timestamp(), true)
     )
-    select (select coalesce(sum(o.used), 0) from weir.orgs o where o.queue = queue_id),
-        coalesce(sum(least(room, groups)), 0),
+    select (select count(*) from weir.groups g where g.queue = queue_id and g.expires_at is not null),
+        coalesce(sum(least(room, groups)), 0) * case when (select count(*) from in_line) < 2000 then 1 else (
+            select count(*) / 2000.0 from weir.orgs o where o.queue = queue_id and o.ready_at <= (select clock_timestamp())
+        ) end,
         count(*) filter (where room > 0 and oldest < clock_timestamp() - interval '1s'),
         count(*) filter (where room = 0 and groups > 0)
     from waiting
@@ -47,6 +59,7 @@ begin
             'running', p.running, 'claimable', p.claimable, 'overdue', p.overdue, 'atBudget', p.at_budget,
             'activity', coalesce(pg_sequence_last_value('weir.leases'), 0) + coalesce(pg_sequence_last_value('weir.job_ids'), 0),
             'slots', (select count(*) from weir.groups g where g.queue = named.id and g.expires_at is not null and g.job_ids = '{}'),
+            'vacuumHolder', weir.vacuum_holder(),
             'recovering', weir.is_recovering(named),
             'lastClaim', case when p.running = 0 and p.claimable > 0 then (
                 select coalesce(weir.microseconds(max(o.served_at)), 0) from weir.orgs o where o.queue = named.id
@@ -141,6 +154,9 @@ begin
         when tenant.ready_at <= clock_timestamp() then format('uses %s of its %s slots, and waits for a free worker.', tenant.used, tenant.cap)
         else format('uses %s of its %s slots, and has no other group ready.', tenant.used, tenant.cap)
     end;
+    if group_id is null then
+        return next weir.describe_backlog(queue_id, org);
+    end if;
     return query select said from weir.a_failure(queue_id, org) said where group_id is null and said is not null;
 end $$;
 

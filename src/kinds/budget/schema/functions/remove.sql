@@ -39,10 +39,11 @@ begin
     select * into head from weir.jobs j where j.group_id = group_id order by j.id limit 1;
     if not found then
         delete from weir.groups g where g.id = group_id and g.lease is null and g.blocked_by is null;
-    elsif head.id > job_id then
+    elsif head.id > job_id or head.attempts = 0 then
         update weir.groups g
         set due = greatest(least(g.due, clock_timestamp()), head.run_at), head_at = head.enqueued_at,
-            alone = head.attempts > 0, suspect = head.suspect, down_since = null, down_until = null
+            alone = head.attempts > 0, suspect = head.suspect,
+            down_since = case when head.id < job_id then g.down_since end
         where g.id = group_id and g.due is not null;
     end if;
     perform weir.account(array[org_id], 0), weir.ring();

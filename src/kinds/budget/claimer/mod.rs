@@ -2,23 +2,27 @@
 //!
 //! One loop serves all of a pod's slots, so that a round of completions and claims is one round trip.
 
+mod hand_over;
+mod trial;
+
 use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 
+use hand_over::Idle;
 use tokio::{
     sync::{Notify, watch},
     task::JoinSet,
     time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_util::sync::CancellationToken;
+use trial::{Step, Trial};
 
 use super::{
     configurator::InForce,
-    deliver::{self, Outcome},
+    deliver::{self, Kept, Outcome},
     listener,
     queue::{Delivery, Queue, array},
     status::Status,
     timing::{LONGEST_POLL, LeaseClock, SHORTEST_POLL, next_poll},
-    trial::{Step, Trial},
 };
 use crate::{
     api::Problem,
@@ -39,13 +43,21 @@ struct Lease {
     bytes: u64,
 }
 
+struct Ended {
+    token: i64,
+    outcome: Outcome,
+    idle: Option<Idle>,
+}
+
 pub struct Claimer<'a> {
     queue: Arc<Queue>,
     status: &'a Status,
     plans: watch::Receiver<InForce>,
     /// Every lease that is not yet settled.
     leases: HashMap<i64, Lease>,
-    running: JoinSet<(i64, Outcome)>,
+    running: JoinSet<Ended>,
+    /// The connections of deliveries that have ended, and whose slots are not yet freed.
+    idle: Vec<Idle>,
     ended: Vec<(i64, Outcome)>,
     /// A suspect's last attempt, and its delivery until that starts.
     trial: Option<Trial>,
@@ -66,6 +78,7 @@ impl<'a> Claimer<'a> {
             plans,
             leases: HashMap::new(),
             running: JoinSet::new(),
+            idle: Vec::new(),
             ended: Vec::new(),
             trial: None,
             on_trial: None,
@@ -142,7 +155,7 @@ impl<'a> Claimer<'a> {
         tokio::select! {
             biased;
             () = async {}, if !self.ended.is_empty() => {}
-            Some(Ok(ended)) = self.running.join_next() => self.ended.push(ended),
+            Some(Ok(ended)) = self.running.join_next() => self.take_in(ended),
             () = new_jobs.notified(), if poll.is_some() => return true,
             () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
             Ok(()) = self.plans.changed() => {}
@@ -154,17 +167,18 @@ impl<'a> Claimer<'a> {
 
     /// Renews, settles and claims. Returns how many groups it claimed. After an error it can be repeated.
     async fn round(&mut self, stop: &CancellationToken) -> Result<usize, Problem> {
-        self.renew().await?;
         while let Some(ended) = self.running.try_join_next() {
-            self.ended.push(ended.expect("a delivery does not panic"));
+            self.take_in(ended.expect("a delivery does not panic"));
         }
+        let handed_over = self.hand_over(stop).await?;
+        self.renew().await?;
         self.advance_trial(stop).await?;
         self.settle_setbacks().await?;
         self.give_back().await?;
 
         let (plan, wanted) = (self.plans.borrow().clone(), self.room(stop));
         if wanted == 0 && self.ended.is_empty() {
-            return Ok(0);
+            return Ok(handed_over);
         }
         let jobs =
             plan.as_ref().and_then(|plan| plan.route.as_ref()).map_or(1, |it| it.jobs_per_delivery);
@@ -172,12 +186,8 @@ impl<'a> Claimer<'a> {
         let take_suspect =
             !self.leases.iter().any(|(token, lease)| lease.suspect && !is_done(token));
         let (queue, done) = (&self.queue.quoted, array(self.ended.iter().map(|(token, _)| *token)));
-        let claim = format!(
-            "set local weir.claim_id = {}; set local weir.claim_bytes = {}; select * from weir.claim({queue}, {wanted}, {jobs}, {take_suspect}, {done})",
-            self.claim_ids.end,
-            self.room_for_payloads(),
-        );
-        self.claim_ids.end += 1;
+        let claim =
+            self.numbered(format!("weir.claim({queue}, {wanted}, {jobs}, {take_suspect}, {done})"));
         let asked = Instant::now();
         let claimed: Vec<Delivery> = self.queue.all(claim).await?;
 
@@ -194,27 +204,51 @@ impl<'a> Claimer<'a> {
             claimed.iter().find_map(trial)
         });
         for delivery in claimed {
-            let Delivery { lease: token, term, suspect, .. } = delivery;
-            let (clock, bytes) = (LeaseClock::new(asked, term), delivery.jobs.get().len() as u64);
-            self.leases.insert(token, Lease { clock, suspect, bytes });
+            let token = self.hold(&delivery, asked);
             match &self.trial {
-                None => self.start(delivery, stop),
+                None => self.start(delivery, None, stop),
                 Some(trial) if trial.lease == token => self.on_trial = Some(delivery),
                 Some(_) => self.ended.push((token, Outcome::Aborted)),
             }
         }
         self.advance_trial(stop).await?;
-        Ok(count)
+        Ok(handed_over + count)
     }
 
-    fn start(&mut self, delivery: Delivery, stop: &CancellationToken) {
+    /// The query for a `call` that gives leases.
+    fn numbered(&mut self, call: String) -> String {
+        let (number, bytes) = (self.claim_ids.end, self.room_for_payloads());
+        self.claim_ids.end += 1;
+        format!(
+            "set local weir.claim_id = {number}; set local weir.claim_bytes = {bytes}; select * from {call}"
+        )
+    }
+
+    /// Keeps the lease of `delivery` from now on, and returns it.
+    fn hold(&mut self, delivery: &Delivery, asked: Instant) -> i64 {
+        let (clock, bytes) =
+            (LeaseClock::new(asked, delivery.term), delivery.jobs.get().len() as u64);
+        self.leases.insert(delivery.lease, Lease { clock, suspect: delivery.suspect, bytes });
+        delivery.lease
+    }
+
+    fn start(&mut self, delivery: Delivery, mut kept: Option<Kept>, stop: &CancellationToken) {
         let (token, queue) = (delivery.lease, self.queue.clone());
         let Some(plan) = self.plans.borrow().clone().filter(|_| !stop.is_cancelled()) else {
             return self.ended.push((token, Outcome::Aborted));
         };
         let deadline = self.leases[&token].clock.deadline();
-        self.running
-            .spawn(async move { (token, deliver::run(&queue, &plan, &delivery, deadline).await) });
+        self.running.spawn(async move {
+            let outcome = deliver::run(&queue, &plan, &delivery, deadline, &mut kept).await;
+            let idle = kept.filter(|_| outcome == Outcome::Done);
+            let idle = idle.map(|kept| Idle { token, org: delivery.org, plan, kept });
+            Ended { token, outcome, idle }
+        });
+    }
+
+    fn take_in(&mut self, Ended { token, outcome, idle }: Ended) {
+        self.ended.push((token, outcome));
+        self.idle.extend(idle);
     }
 
     /// The database learns whether the suspect runs alone before that changes.
@@ -233,7 +267,7 @@ impl<'a> Claimer<'a> {
         trial.start();
         self.trial.take_if(|_| has_company);
         if let Some(delivery) = self.on_trial.take() {
-            self.start(delivery, stop);
+            self.start(delivery, None, stop);
         }
         Ok(())
     }
@@ -331,7 +365,7 @@ impl<'a> Claimer<'a> {
                 lease.clock.abort();
             }
             while let Some(Ok(ended)) = self.running.join_next().await {
-                self.ended.push(ended);
+                self.take_in(ended);
             }
             self.give_back_due = Instant::now();
             self.round(&stopped).await
