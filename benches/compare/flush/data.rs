@@ -28,6 +28,8 @@ pub enum Shape {
     Event,
     /// An event, of which so many in a hundred have a time that is none.
     BadEvent(u64),
+    /// The same, with a time that Weir leaves to the sink to judge.
+    RefusedEvent(u64),
     /// An order, which is mostly numbers, some in arrays.
     Order,
     /// A line of a log, with escapes in its text and fields that only some rows have.
@@ -38,7 +40,7 @@ pub enum Shape {
 
 impl Shape {
     pub fn is_bad(self, number: u64) -> bool {
-        matches!(self, Self::BadEvent(percent) if fastrand::Rng::with_seed(!number).u64(..100) < percent)
+        matches!(self, Self::BadEvent(percent) | Self::RefusedEvent(percent) if fastrand::Rng::with_seed(!number).u64(..100) < percent)
     }
 
     pub fn row(self, number: u64) -> String {
@@ -51,7 +53,8 @@ impl Shape {
         let id = uuid::Uuid::from_u128(random.u128(..));
         let (second, milli) = (number / 1000 % 86_400, number % 1000);
         let time = match self {
-            _ if self.is_bad(number) => "soon".into(),
+            Self::BadEvent(_) if self.is_bad(number) => "soon".into(),
+            Self::RefusedEvent(_) if self.is_bad(number) => "1 Smarch 2026".into(),
             _ => format!(
                 "2026-03-01 {:02}:{:02}:{:02}.{milli:03}",
                 second / 3600,

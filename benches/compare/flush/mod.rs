@@ -136,6 +136,16 @@ impl Rig {
             let parts = Row::new("Events, 1% bad, parts", Count(bad.parts));
             table.add(parts.beside("Weir with none bad", Count(clean.parts)).needs_ratio(1.0));
         }
+        if let Sink::Postgres(_) = self.sink {
+            let refused = self.weir(Shape::RefusedEvent(1), rows).await;
+            table.add(
+                beside_clean("Events, 1% that only Postgres finds bad", rows, &refused)
+                    .needs_ratio(target),
+            );
+            let rows = scaled(20_000);
+            let refused = self.weir(Shape::RefusedEvent(100), rows).await;
+            table.add(beside_clean("Events, all that only Postgres finds bad", rows, &refused));
+        }
         let rows = scaled(200_000);
         table.add(beside_clean(
             "Events, all bad",
@@ -172,7 +182,11 @@ impl Rig {
         self.sink.reset(shape).await;
         self.redis.query::<()>(&["FLUSHALL", "SYNC"]).await;
         shape.push(&self.redis, LIST, 0..rows - 1).await;
-        let good = if let Shape::BadEvent(_) = shape { Shape::Event } else { shape };
+        let good = if let Shape::BadEvent(_) | Shape::RefusedEvent(_) = shape {
+            Shape::Event
+        } else {
+            shape
+        };
         good.push(&self.redis, LIST, rows - 1..rows).await;
         let (cpu_before, _) = self.sink.work().await;
         let Cost { time, peak_rss } = flush().await;

@@ -147,7 +147,7 @@ async fn good_rows_between_runs_of_rows_that_clickhouse_refuses_land() {
 
 #[tokio::test]
 async fn good_rows_between_runs_of_rows_that_postgres_refuses_land() {
-    good_rows_between_runs_of_bad_ones_land(Rig::postgres().await, r#"{"small":70000}"#).await;
+    good_rows_between_runs_of_bad_ones_land(Rig::postgres().await, r#"{"small":"7x"}"#).await;
 }
 
 #[tokio::test]

@@ -119,7 +119,7 @@ async fn row_that_postgres_refuses_is_one_dead_letter_whatever_the_code() {
         (r#"{"n":-4,"parent":999}"#, ""),
         (r#"{"n":0}"#, ""),
         (r#"{"text":"no key"}"#, "n"),
-        (r#"{"n":-5,"small":1,"at":"soon"}"#, "at"),
+        (r#"{"n":-5,"small":1,"at":"2026-13-01"}"#, "at"),
         (r#"{"n":-6,"small":2}"#, ""),
         (r#"{"n":-7,"text":"theirs"}"#, ""),
     ];
@@ -128,7 +128,7 @@ async fn row_that_postgres_refuses_is_one_dead_letter_whatever_the_code() {
         rig.flush.once().await.success();
     }
     assert_eq!(fields_at_fault(&rig).await, bad.map(|it| it.1));
-    assert_eq!(rig.letters().await[6]["value"], r#""soon""#);
+    assert_eq!(rig.letters().await[6]["value"], r#""2026-13-01""#);
 
     // These need no later row to count as bad.
     push(&rig.redis, LIST, &[bad[7].0, bad[8].0]).await;
@@ -162,4 +162,57 @@ async fn broken_trigger_and_held_lock_make_no_dead_letter() {
     drop(blocker);
     rig.flush_all().await;
     assert_eq!((rig.sink.numbers().await, rig.dead().await), (Vec::from_iter(0..300), 0));
+}
+
+#[tokio::test]
+async fn weir_refuses_no_simple_value_that_postgres_reads_faithfully() {
+    let types =
+        ["smallint", "bigint", "numeric", "real", "uuid", "date", "timestamp", "timestamptz"];
+    let columns = types.map(|it| format!("add c_{it} {it}")).join(", ");
+    let rig =
+        rig_with(&format!("alter table events {columns}; create table oracle (like events)")).await;
+    let values = json!([
+        -32768,
+        32767,
+        32768,
+        i64::MIN,
+        1.5,
+        20260301,
+        true,
+        null,
+        [1],
+        "",
+        " 7 ",
+        "0x1F",
+        "1_000",
+        "1e3",
+        "NaN",
+        "-Infinity",
+        "soon",
+        "epoch",
+        "2024-02-29",
+        "2026-02-29",
+        "2026-03-01 24:00:00",
+        "March 1 2026",
+        "0001-02-29 BC",
+        "{a0eebc99-9c0b4ef8-bb6d6bb9-bd380a11}",
+        "a0eebc99",
+    ]);
+    let pairs =
+        types.iter().flat_map(|it| values.as_array().unwrap().iter().map(move |value| (it, value)));
+    let rows = pairs.zip(0..).map(|((it, value), n)| format!(r#"{{"n":{n},"c_{it}":{value}}}"#));
+    let rows = Vec::from_iter(rows.chain([row(999)]));
+    let load = format!(
+        "do $do$ declare one json; begin for one in select json_array_elements($json$[{}]$json$) loop begin \
+         insert into oracle select * from json_populate_record(null::oracle, one); \
+         exception when others then end; end loop; end $do$",
+        rows.join(",")
+    );
+    rig.sink.execute(&load).await;
+    push(&rig.redis, LIST, &[r#"{"c_timestamptz":1709780401}"#]).await;
+    push(&rig.redis, LIST, &rows).await;
+    rig.flush.once().await.success();
+    let all =
+        async |table| rig.sink.column(&format!("select t::text from {table} t order by n")).await;
+    assert_eq!(all("events").await, all("oracle").await);
 }

@@ -10,7 +10,7 @@ mod settle;
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
-use read::Read;
+use read::{Prepared, Read};
 use tokio::{task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -44,6 +44,7 @@ pub struct Flusher {
     serial: u64,
     /// If so, a batch has no more rows than may be bad, since Postgres would go through them in vain.
     meets_many_bad_rows: bool,
+    prepared: Option<Prepared>,
 }
 
 /// A batch that the ledger has as sent.
@@ -74,6 +75,7 @@ impl Flusher {
             running: BTreeMap::new(),
             serial: 0,
             meets_many_bad_rows: false,
+            prepared: None,
         };
         while let Some((positions, first)) = flusher.buffer.ledger().first_sent() {
             Box::pin(flusher.resolve(positions, first)).await?;
@@ -127,8 +129,11 @@ impl Flusher {
         let most_rows = if self.meets_many_bad_rows { room.letters() as u64 } else { u64::MAX };
         let offered = start..end.min(start + most_rows.min(limits.max_rows as u64));
         let selection = Selection::New { max_bytes: limits.max_bytes.0, room };
-        let Read { table, body, screened } = self.read(offered, selection).await?;
-        if self.take_in(&table).await? {
+        let prepared = self.prepared.take().filter(Prepared::is_fresh);
+        let Read { table, body, screened, is_stale } =
+            self.read(offered, selection, prepared).await?;
+        self.prepared = Some(Prepared::of(&table));
+        if self.take_in(&table).await? || is_stale {
             return Ok(());
         }
         if screened.rows == 0 {

@@ -26,7 +26,8 @@ impl Flusher {
             Some(left_out) => Selection::Recorded { left_out },
             None => Selection::Unchecked,
         };
-        let Read { table, body, mut screened } = self.read(positions.clone(), selection).await?;
+        let Read { table, body, mut screened, .. } =
+            self.read(positions.clone(), selection, None).await?;
         self.take_in(&table).await?;
         screened.lettered = first.lettered;
         let (schema, room) = (table.attempt().schema.clone(), self.buffer.room(0).await?);

@@ -11,6 +11,7 @@ mod describe;
 mod markers;
 mod shape;
 mod sift;
+mod simple;
 mod statement;
 
 use std::{

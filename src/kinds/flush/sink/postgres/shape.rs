@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::LazyLock};
 use regex::Regex;
 use serde::Deserialize;
 
+use super::simple::Simple;
 use crate::{
     api::buffer_flush::UnknownFields,
     kinds::flush::{
@@ -38,6 +39,8 @@ pub struct TypeParts {
 pub enum Shape {
     /// Postgres stores it as meant, or refuses it.
     Plain,
+    /// Weir can tell some of its bad values.
+    Simple(Simple),
     /// It keeps the JSON's own text.
     Json,
     /// Postgres would cut it short at so many bytes.
@@ -79,7 +82,7 @@ impl Shape {
             (_, Some(TypeParts { fields: Some(fields), .. })) => {
                 Self::Composite(fields.iter().map(|(name, oid)| (name.clone(), of(oid))).collect())
             }
-            _ => Self::Plain,
+            _ => Simple::of(oid).map_or(Self::Plain, Self::Simple),
         }
     }
 
@@ -88,7 +91,7 @@ impl Shape {
             Self::Timestamp | Self::WithoutZone => true,
             Self::Array(item) => item.drops_zones(),
             Self::Composite(fields) => fields.values().any(Self::drops_zones),
-            Self::Plain | Self::Json | Self::Short(_) | Self::Bytes => false,
+            Self::Plain | Self::Simple(_) | Self::Json | Self::Short(_) | Self::Bytes => false,
         }
     }
 }
@@ -96,7 +99,11 @@ impl Shape {
 impl Checker {
     pub fn check(&mut self, shape: &Shape, json: &str) -> Result<(), Fault> {
         match (shape, json.as_bytes()[0]) {
-            (Shape::Plain | Shape::Json, _) => Ok(()),
+            (Shape::Plain | Shape::Json, _) | (_, b'n') => Ok(()),
+            (Shape::Simple(simple), _) => check_simple(*simple, json),
+            (Shape::Timestamp, _) => {
+                check_simple(Simple::Date, json).and_then(|()| self.check_zone(true, json))
+            }
             (Shape::Array(item), b'[') => {
                 let items = json::items(json).unwrap_or_default();
                 let shape_of = |it: &str| if it.starts_with('[') { shape } else { item };
@@ -114,10 +121,10 @@ impl Checker {
                 Ok(())
             }
             (Shape::Bytes, b'[' | b'{') => Err(Fault::of_value("not a string", json)),
-            (Shape::Short(most), _) if json != "null" && json::text(json)?.len() > *most => {
+            (Shape::Short(most), _) if json::text(json)?.len() > *most => {
                 Err(Fault::of_value("longer than its type allows", json))
             }
-            (_, b'"') if shape.drops_zones() => self.check_zone(*shape == Shape::Timestamp, json),
+            (_, b'"') if shape.drops_zones() => self.check_zone(false, json),
             _ => Ok(()),
         }
     }
@@ -151,6 +158,10 @@ impl Checker {
         self.respellings.add(json, utc);
         Ok(())
     }
+}
+
+fn check_simple(simple: Simple, json: &str) -> Result<(), Fault> {
+    simple.fault(&json::text(json)?).map_or(Ok(()), |cause| Err(Fault::of_value(cause, json)))
 }
 
 fn has_other_zone_than_utc(text: &str) -> bool {
