@@ -51,7 +51,7 @@ async fn by_sql(
 async fn peers(table: &mut Table, mut rig: Rig) {
     let (mut peaks, jobs) = (Vec::new(), JOBS.to_string());
     for (name, title, per_delivery, target) in
-        [("pg-boss", "pg-boss", 1, 3.0), ("graphile", "Graphile Worker", 50, 2.0)]
+        [("pg-boss", "pg-boss", 1, 3.0), ("graphile", "Graphile Worker", 50, 8.0)]
     {
         let theirs = peer("queues.cjs", &[name, &rig.postgres.url(), &jobs]).await;
         let rate = Rate(theirs["rate"].as_f64().unwrap());
@@ -67,10 +67,9 @@ async fn peers(table: &mut Table, mut rig: Rig) {
         table.add(Row::new("The same with the feed", ours).beside(title, rate));
         rig.reset(json!({}), 100, JOBS).await;
         let ours = rig.drain_over_http(256, per_delivery as u64).await;
-        table.add(
-            Row::new(format!("HTTP, {per_delivery} a delivery, concurrency 256"), ours)
-                .beside(title, rate),
-        );
+        let row = Row::new(format!("HTTP, {per_delivery} a delivery, concurrency 256"), ours)
+            .beside(title, rate);
+        table.add(if per_delivery == 1 { row.needs_ratio(1.0) } else { row });
     }
 
     let handler = Handler::start(async |_| {
@@ -141,10 +140,11 @@ async fn delivery(table: &mut Table, mut rig: Rig) {
         )
         .await;
         let time = timed(async { drop(rig.budget.once().await.success()) }).await;
-        table.add(Row::new(
+        let row = Row::new(
             format!("Delivery to Postgres, {per_delivery} a delivery"),
             Figure::rate(jobs, time),
-        ));
+        );
+        table.add(if per_delivery == 1 { row.needs_within(Rate(3000.0)) } else { row });
     }
 
     rig.reset(json!({}), 1, 0).await;
