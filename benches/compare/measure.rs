@@ -99,7 +99,11 @@ pub fn p99(mut waits: Vec<Duration>) -> Duration {
 
 /// Runs one of the scripts in `benches/peers`, and returns the JSON that it prints.
 pub async fn peer(script: &str, args: &[&str]) -> serde_json::Value {
-    let mut command = tokio::process::Command::from(tethered(tool("node")));
+    let program = match script.ends_with(".py") {
+        true => repository(".tools/venv/bin/python"),
+        false => tool("node"),
+    };
+    let mut command = tokio::process::Command::from(tethered(program));
     command.arg(repository("benches/peers").join(script)).args(args);
     command.env("NODE_PATH", repository(".tools/peers/node_modules")).stdout(Stdio::piped());
     let output = command.spawn().unwrap().wait_with_output().await.unwrap();

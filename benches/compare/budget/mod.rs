@@ -1,4 +1,4 @@
-//! SinkBudget through its SQL functions and through `weir run`, beside pg-boss and Graphile Worker.
+//! SinkBudget through its SQL functions and through `weir run`, beside other job queues.
 
 mod rig;
 
@@ -8,6 +8,7 @@ use futures::future::join_all;
 pub use rig::enqueue_sql;
 use rig::{Rig, WINDOW};
 use serde_json::json;
+use sqlx::AssertSqlSafe;
 
 use crate::{
     measure::{p99, peer, timed},
@@ -20,6 +21,8 @@ use crate::{
 };
 
 const JOBS: u64 = 300_000;
+const SNAPSHOT_WINDOW: Duration = Duration::from_secs(30);
+const SNAPSHOT: &str = "begin isolation level repeatable read; select 1";
 
 pub async fn run(table: &mut Table) {
     if table.wants("budget/peers") {
@@ -44,33 +47,63 @@ async fn by_sql(
     per_delivery: i32,
 ) -> Figure {
     rig.reset(fields, orgs, jobs).await;
-    let _steward = rig.serve().await;
+    let _leader = rig.serve().await;
     rig.drain(per_delivery, WINDOW).await
 }
 
 async fn peers(table: &mut Table, mut rig: Rig) {
-    let (mut peaks, jobs) = (Vec::new(), JOBS.to_string());
-    for (name, title, per_delivery, target) in
-        [("pg-boss", "pg-boss", 1, 3.0), ("graphile", "Graphile Worker", 50, 8.0)]
-    {
-        let theirs = peer("queues.cjs", &[name, &rig.postgres.url(), &jobs]).await;
-        let rate = Rate(theirs["rate"].as_f64().unwrap());
-        peaks.push((title, Count(theirs["peak"].as_u64().unwrap())));
+    let numbers = [JOBS, WINDOW.as_secs(), SNAPSHOT_WINDOW.as_secs()].map(|it| it.to_string());
+    let url = rig.postgres.url();
+    let args = [url.as_str(), &numbers[0], &numbers[1], &numbers[2]];
+    let node = async |name| peer("queues.cjs", &[&[name], &args[..]].concat()).await;
+    let results = [
+        ("pg-boss", node("pg-boss").await),
+        ("Graphile Worker", node("graphile").await),
+        ("DBOS", node("dbos").await),
+        ("awa", peer("awa_queue.py", &args).await),
+    ];
+    let [pg_boss, graphile, dbos, awa] = &results;
+    let beside = |row: Row, (title, result): &(&'static str, serde_json::Value), field: &str| {
+        row.beside(title, Rate(result[field].as_f64().unwrap()))
+    };
+
+    let one_each = [(pg_boss, 3.0), (dbos, 2.0), (awa, 2.0)];
+    for (per_delivery, rivals) in [(1, &one_each[..]), (50, &[(graphile, 8.0)])] {
         let ours = by_sql(&mut rig, json!({}), 100, JOBS, per_delivery).await;
-        table.add(
-            Row::new(format!("SQL functions, {per_delivery} a delivery"), ours)
-                .beside(title, rate)
-                .needs_ratio(target),
-        );
-        let ours =
-            by_sql(&mut rig, json!({"feed": {"consumers": ["c"]}}), 100, JOBS, per_delivery).await;
-        table.add(Row::new("The same with the feed", ours).beside(title, rate));
+        for (rival, target) in rivals {
+            let row = Row::new(format!("SQL functions, {per_delivery} a delivery"), ours);
+            table.add(beside(row, rival, "rate").needs_ratio(*target));
+        }
+        let (rival, feed) = (rivals[0].0, json!({"feed": {"consumers": ["c"]}}));
+        let ours = by_sql(&mut rig, feed, 100, JOBS, per_delivery).await;
+        table.add(beside(Row::new("The same with the feed", ours), rival, "rate"));
         rig.reset(json!({}), 100, JOBS).await;
         let ours = rig.drain_over_http(256, per_delivery as u64).await;
-        let row = Row::new(format!("HTTP, {per_delivery} a delivery, concurrency 256"), ours)
-            .beside(title, rate);
+        let row = Row::new(format!("HTTP, {per_delivery} a delivery, concurrency 256"), ours);
+        let row = beside(row, rival, "rate");
         table.add(if per_delivery == 1 { row.needs_ratio(1.0) } else { row });
     }
+
+    // No group has a second job, so none keeps its slot for one.
+    rig.reset(json!({}), 100, 0).await;
+    rig.postgres.execute(&enqueue_sql("a", 100, 0..JOBS).replace(" % 8)", ")")).await;
+    let leader = rig.serve().await;
+    let row = Row::new("SQL functions, each job in a group of its own", rig.drain(1, WINDOW).await);
+    table.add(beside(row, pg_boss, "rate"));
+    drop(leader);
+
+    rig.reset(json!({}), 100, JOBS).await;
+    let (leader, mut snapshot) = (rig.serve().await, rig.postgres.connect().await);
+    sqlx::raw_sql(SNAPSHOT).execute(&mut snapshot).await.unwrap();
+    let ours = rig.drain(1, SNAPSHOT_WINDOW).await;
+    for rival in &results {
+        table.add(beside(
+            Row::new("Under an open snapshot, 1 a delivery", ours),
+            rival,
+            "underSnapshot",
+        ));
+    }
+    drop((leader, snapshot));
 
     let handler = Handler::start(async |_| {
         (tokio::time::sleep(Duration::from_millis(20)).await, (200, "")).1
@@ -80,10 +113,10 @@ async fn peers(table: &mut Table, mut rig: Rig) {
     let _workers = [(); 4].map(|()| rig.budget.serve());
     tokio::time::sleep(WINDOW).await;
     let peak = Count(*handler.seen.lock().peaks.values().max().unwrap() as u64);
-    for (title, theirs) in peaks {
+    for (title, result) in [pg_boss, graphile, dbos] {
         table.add(
             Row::new("An org's peak at a budget of 4", peak)
-                .beside(title, theirs)
+                .beside(title, Count(result["peak"].as_u64().unwrap()))
                 .needs_within(Count(4)),
         );
     }
@@ -175,7 +208,7 @@ async fn scale(table: &mut Table, mut rig: Rig) {
     let small = by_sql(&mut rig, json!({}), 100, JOBS, 1).await;
     for (orgs, jobs) in [(100, scaled(5_000_000)), (10_000, JOBS)] {
         rig.reset(json!({}), orgs, jobs).await;
-        let _steward = rig.serve().await;
+        let _leader = rig.serve().await;
         let rate = rig.drain(1, WINDOW).await;
         table.add(
             Row::new(format!("{jobs} jobs of {orgs} orgs"), rate)
@@ -185,29 +218,40 @@ async fn scale(table: &mut Table, mut rig: Rig) {
     }
 }
 
-/// The queue runs at 500 jobs a second, and at full speed only while it is measured.
+/// A snapshot and a producer are both open. The queue first runs a million jobs at full speed. It then gets and
+/// runs 500 jobs a second, and goes at full speed only while it is measured.
 async fn open_transaction(table: &mut Table, mut rig: Rig) {
-    rig.reset(json!({}), 100, 1_500_000).await;
-    let (_steward, mut open) = (rig.serve().await, rig.postgres.connect().await);
+    rig.reset(json!({}), 100, 3_000_000).await;
+    let (_leader, mut open) = (rig.serve().await, rig.postgres.connect().await);
     let before = rig.drain(1, WINDOW).await;
-    sqlx::raw_sql("begin; select weir.enqueue('a', 'o', 'g', '{}')")
-        .execute(&mut open)
-        .await
-        .unwrap();
-    let (started, mut connection) = (Instant::now(), rig.postgres.connect().await);
+    let produce = format!("{SNAPSHOT}; select weir.enqueue('a', 'o', 'g', '{{}}')");
+    sqlx::raw_sql(AssertSqlSafe(produce)).execute(&mut open).await.unwrap();
+    let started = Instant::now();
+    let mut measure = async |case: &str, target| {
+        table.add(
+            Row::new(case, rig.drain(1, WINDOW).await).beside("before", before).needs_ratio(target),
+        );
+    };
+
+    let left =
+        async || rig.postgres.value("select count(*) from weir.jobs").await.parse::<u64>().unwrap();
+    let goal = left().await - 1_000_000;
+    while left().await > goal {
+        rig.drain(1, WINDOW).await;
+    }
+    measure("A transaction open for a million jobs", 0.5).await;
+
+    let (mut connection, minutes) = (rig.postgres.connect().await, scaled(10));
     let mut pace = tokio::time::interval(Duration::from_millis(100));
     pace.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
-    for minutes in [1, 10].map(scaled) {
-        while started.elapsed().as_secs() < minutes * 60 {
-            pace.tick().await;
-            let round = "select weir.complete_all(array_agg(lease)) from weir.claim('a', 50)";
-            sqlx::query(round).execute(&mut connection).await.unwrap();
-        }
-        let row =
-            Row::new(format!("A transaction open for {minutes} min"), rig.drain(1, WINDOW).await);
-        table.add(row.beside("before", before));
+    let work = "select weir.complete_all(array_agg(lease)) from weir.claim('a', 50)";
+    let round = format!("{}; {work}", enqueue_sql("a", 100, 0..50));
+    while started.elapsed().as_secs() < minutes * 60 {
+        pace.tick().await;
+        sqlx::raw_sql(AssertSqlSafe(round.as_str())).execute(&mut connection).await.unwrap();
     }
+    measure(&format!("And then for {minutes} min in all"), 0.5).await;
     drop(open);
-    tokio::time::sleep(Duration::from_secs(30)).await;
-    table.add(Row::new("30 s after it ends", rig.drain(1, WINDOW).await).beside("before", before));
+    tokio::time::sleep(Duration::from_secs(50)).await;
+    measure("50 s after it ends", 0.9).await;
 }

@@ -85,7 +85,7 @@ impl Rig {
                     );
                 }
                 completed = claimed.into_iter().map(|(lease, _)| lease).collect();
-                let any_left = sqlx::query_scalar::<_, bool>("select exists (table weir.groups)");
+                let any_left = sqlx::query_scalar::<_, bool>("select exists (table weir.jobs)");
                 if completed.is_empty()
                     && (wanted == 0 || !any_left.fetch_one(&mut connection).await.unwrap())
                 {

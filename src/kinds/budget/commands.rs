@@ -14,6 +14,7 @@ use super::{
     queue::{Queue, array, nullable},
     schema,
     status::{Deliveries, Status},
+    upkeep,
 };
 use crate::{
     api::{Problem, Reason, sink_budget::SinkBudgetSpec},
@@ -38,6 +39,7 @@ pub async fn once(assignment: &Assignment<SinkBudgetSpec>, stop: &CancellationTo
     let mut configurator = Configurator::new(&queue, &status);
     configurator.configure(&plan, limits.as_deref()).await?;
     configurator.resign().await;
+    upkeep::forget_groups(&queue, 0).await?;
     if plan.route.is_none() {
         return Ok(format!("queue {:?} is open", queue.name));
     }

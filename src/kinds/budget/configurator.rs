@@ -137,7 +137,7 @@ impl<'a> Configurator<'a> {
     /// Lets another worker be leader at once.
     pub async fn resign(&self) {
         let resign = format!(
-            "update weir.queues set steward_until = null where steward = {}",
+            "update weir.heartbeats set leader_until = null where leader = {}",
             literal(&self.name)
         );
         // If this fails, the term runs out by itself.

@@ -247,7 +247,7 @@ impl Findings {
         let name = holder.filter(|_| self.vacuum.has_stalled(VACUUM_PATIENCE)).map(|it| it.name);
         if let Some(name) = name.as_ref().filter(|_| name != self.vacuum_held_by) {
             let message = format!(
-                "Postgres cannot vacuum the queue because of {name}. Claims slow down until that ends."
+                "Postgres cannot vacuum the queue because of {name}. Its tables grow until that ends."
             );
             self.notice = Some(Notice::now("VacuumHeldBack", message));
         }

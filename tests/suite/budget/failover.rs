@@ -4,7 +4,7 @@ use serde_json::json;
 use weir::store::postgres::{Pool, Server};
 
 use super::rig::Rig;
-use crate::support::{Postgres, Process, eventually, tethered, tool};
+use crate::support::{Postgres, eventually};
 
 /// A job's id, its lease and its position in the feed.
 async fn run_one_job(postgres: &Postgres) -> [i64; 3] {
@@ -45,12 +45,9 @@ async fn numbers_grow_across_the_promotion_of_a_standby_that_is_behind() {
 async fn numbers_grow_across_a_restore_into_the_same_server() {
     let rig = Rig::start(json!({"feed": {"consumers": ["c"]}})).await;
     run_one_job(&rig.postgres).await;
-    let mut pg_dump = tethered(tool("pg_dump"));
-    pg_dump.args(["--inserts", &rig.postgres.url()]);
-    let dump = Process::spawn("pg_dump", &mut pg_dump).wait().await.success();
-    let dump: Vec<_> = dump.lines().filter(|line| !line.starts_with('\\')).collect();
+    let dump = rig.postgres.dump(&[]).await;
     let before = run_many_jobs(&rig.postgres).await;
-    rig.postgres.execute(&format!("drop schema weir cascade; {}", dump.join("\n"))).await;
+    rig.postgres.execute(&format!("drop schema weir cascade; {dump}")).await;
     assert_grown(before, run_one_job(&rig.postgres).await);
 }
 

@@ -50,7 +50,7 @@ async fn burst_into_tables_that_the_planner_takes_for_empty_is_claimed_cheaply()
              select weir.complete_all(array_agg(lease)) from weir.claim('a', 5, 2)";
         execute(&mut connection, work).await;
         let read = "select sum(pg_stat_get_xact_tuples_returned(oid))::bigint from pg_class \
-             where relnamespace = 'weir'::regnamespace and relname <> 'arrivals_by_org'";
+             where relnamespace = 'weir'::regnamespace and relname <> 'arrivals_by_batch'";
         let read: i64 = sqlx::query_scalar(read).fetch_one(&mut connection).await.unwrap();
         assert!((14..2000).contains(&read), "two claims read {read} rows");
     }

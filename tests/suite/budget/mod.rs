@@ -17,4 +17,6 @@ mod rate;
 mod removal;
 mod rig;
 mod slots;
+mod snapshots;
 mod status;
+mod turns;

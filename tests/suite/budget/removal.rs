@@ -34,7 +34,7 @@ async fn cancelled_job_never_runs_and_frees_those_behind_it() {
     rig.budget.resource["metadata"]["name"] = own;
     rig.budget.command(&command).run().await.success();
     assert_eq!(take_all(&rig.postgres).await, ["g:4"]);
-    assert_eq!(rig.postgres.value("select count(*) from weir.groups").await, "0");
+    assert_eq!(rig.postgres.value("select count(due) from weir.groups").await, "0");
 }
 
 #[tokio::test]
@@ -45,7 +45,7 @@ async fn running_job_that_is_cancelled_keeps_its_slot_and_is_not_tried_again_how
     for end in [
         "select weir.fail(<>, 'no')",
         "select weir.release(<>)",
-        "update weir.groups set expires_at = now() where lease = <>",
+        "update weir.groups set expires_at = now() where lease = <>; select weir.check_marks('a')",
         "select weir.complete(<>)",
     ] {
         let job = enqueue(&rig, "g", 1, "").await;

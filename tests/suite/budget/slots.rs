@@ -78,7 +78,7 @@ async fn claimers_that_take_orgs_in_any_order_neither_overrun_nor_deadlock() {
             let both = format!("select array_remove(array[{first}, {second}], null)");
             let leases: Vec<i64> =
                 sqlx::query_scalar(AssertSqlSafe(both)).fetch_one(&mut connection).await.unwrap();
-            let most = "select coalesce(max(held), 0) from (select count(*) as held from weir.groups group by org) orgs";
+            let most = "select coalesce(max(held), 0) from (select count(lease) as held from weir.groups group by org) orgs";
             assert!(
                 sqlx::query_scalar::<_, i64>(most).fetch_one(&mut connection).await.unwrap() <= 2
             );

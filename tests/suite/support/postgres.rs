@@ -92,6 +92,14 @@ impl Postgres {
         self.url().replace('@', &both) + "?target_session_attrs=read-write"
     }
 
+    /// What `pg_dump` gives with `options`, as statements.
+    pub async fn dump(&self, options: &[&str]) -> String {
+        let mut pg_dump = super::tethered(super::tool("pg_dump"));
+        pg_dump.args(options).args(["--rows-per-insert=1000", &self.url()]);
+        let dump = super::Process::spawn("pg_dump", &mut pg_dump).wait().await.success();
+        Vec::from_iter(dump.lines().filter(|line| !line.starts_with('\\'))).join("\n")
+    }
+
     pub fn port(&self) -> u16 {
         self.access.port
     }

@@ -2,8 +2,8 @@
 
 -- The groups that have jobs, of one org or with null of all.
 create or replace function weir.groups_with_jobs(queue_id int, org text) returns table (id uuid, org text) language sql stable as $$
-    select g.id, g.org from weir.groups g where g.queue = queue_id and coalesce(g.org = $2, true)
-    union select a.group_id, a.org from weir.arrivals a where a.queue = queue_id and coalesce(a.org = $2, true)
+    select g.id, g.org from weir.groups g where g.queue = queue_id and g.head_id is not null and coalesce(g.org = $2, true)
+    union select a.group_id, a.org from weir.arrivals_of(queue_id) a where coalesce(a.org = $2, true)
 $$;
 
 -- Since when a job has waited. Null if its time has not come.

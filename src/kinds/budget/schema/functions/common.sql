@@ -43,36 +43,32 @@ end $$;
 -- upgrades, 0 for the feed, and a queue's id for its limits.
 create or replace function weir.lock_space() returns int language sql immutable return 2003134834;
 
--- Adds `change` to the slots in use for each mention of a locked org, and puts it in its place in line.
-create or replace function weir.account(org_ids uuid[], change int) returns void language plpgsql as $$
-declare
-    served timestamptz := case when change > 0 then clock_timestamp() end;
-begin
-    update weir.orgs o
-    set used = o.used + mentioned.times * change,
-        served_at = coalesce(served, o.served_at),
-        ready_at = case when o.used + mentioned.times * change < o.cap then (
-            select greatest(g.due, served, o.served_at, o.paused_until)
-            from weir.groups g
-            where g.org_id = o.id and g.due is not null and not g.suspect
-            order by g.due limit 1
-        ) end
-    from (
-        select (select o.ctid from weir.orgs o where o.id = named.id) as place, count(*)::int as times
-        from unnest(org_ids) named (id) group by named.id
-    ) mentioned
-    where o.ctid = mentioned.place;
-end $$;
+-- The row of a group, if it has one. Callers name it in FROM, so that it becomes part of their plan.
+create or replace function weir.group_row(id uuid) returns setof weir.groups language sql stable as $$
+    select * from weir.groups g where g.id = $1 order by g.changed_at desc limit 1
+$$;
+
+create or replace function weir.group_place(id uuid) returns setof tid language sql stable as $$
+    select g.ctid from weir.groups g where g.id = $1 order by g.changed_at desc limit 1
+$$;
+
+-- A group's first job, of those from `head_id` on.
+create or replace function weir.first_job(group_id uuid, head_id bigint) returns setof weir.jobs language sql stable as $$
+    select * from weir.jobs j where j.group_id = $1 and j.id >= $2 order by j.id limit 1
+$$;
+
+create or replace function weir.lease_term(named weir.queues) returns interval language sql immutable
+return make_interval(secs => (named.spec ->> 'leaseSeconds')::float8);
 
 -- Where the jobs of leases are.
 create or replace function weir.leased_jobs(leases bigint[]) returns table (place tid, org text, group_key text)
 language sql stable as $$
-    select j.ctid, g.org, g.name from weir.groups g, lateral (
+    select j.ctid, g.org, g.name
+    from (select g.id, g.org, g.name, g.job_ids[:] as ids from weir.groups g where g.lease = any (leases) offset 0) g, lateral (
         select j.ctid from weir.jobs j
-        where j.group_id = g.id and j.id between g.job_ids[1] and g.job_ids[cardinality(g.job_ids)] and j.id = any (g.job_ids)
+        where j.group_id = g.id and j.id between g.ids[1] and g.ids[cardinality(g.ids)] and j.id - g.ids[width_bucket(j.id, g.ids)] = 0
         offset 0
     ) j
-    where g.lease = any (leases)
 $$;
 
 -- Wakes idle workers at commit. NOTIFY makes commits take turns, so this does it every 10 ms at

@@ -1,4 +1,4 @@
--- What Weir's workers call to put a spec in force and to tidy up.
+-- What Weir's workers call to put a spec in force.
 
 -- Gives each org its limit and its rate. `queried` is a fresh result of budget.query, or null to keep the
 -- last. For each org it has a limit, or an object with a limit and a rate.
@@ -11,12 +11,10 @@ declare
     -- Until the query has answered, any org might have a limit below the default.
     fallback int := case when has_query and not was_queried then 0 else (named.spec ->> 'default')::int end;
     changed uuid[];
+    any_rate boolean;
 begin
     queried := case when has_query then queried else '{}' end;
-    insert into weir.orgs (id, queue, cap, name)
-    select weir.id_of(named.id, given.org), named.id, 0, given.org
-    from jsonb_object_keys(listed || rates || coalesce(queried, '{}')) given (org)
-    where not exists (select from weir.orgs o where o.id = weir.id_of(named.id, given.org) offset 0);
+    perform weir.add_orgs(named.id, array(select jsonb_object_keys(listed || rates || coalesce(queried, '{}'))));
 
     with wanted as (
         select o.id, fresh.*, chosen.*
@@ -40,10 +38,9 @@ begin
         from wanted w where o.id = w.id returning o.id
     )
     select array_agg(id) into changed from updated;
-    update weir.queues q
-    set default_limit = fallback, queried = was_queried,
-        has_rates = named.spec ? 'rate' or exists (select from weir.orgs o where o.queue = named.id and o.rate is not null)
-    where q.id = named.id;
+    any_rate := named.spec ? 'rate' or exists (select from weir.orgs o where o.queue = named.id and o.rate is not null);
+    update weir.queues q set default_limit = fallback, queried = was_queried, has_rates = any_rate
+    where q.id = named.id and (q.default_limit, q.queried, q.has_rates) <> (fallback, was_queried, any_rate);
     perform weir.account(changed, 0), weir.ring();
 end $$;
 
@@ -69,14 +66,21 @@ create or replace function weir.configure(
 #variable_conflict use_variable
 declare
     named weir.queues;
+    heard weir.heartbeats;
     changed boolean;
 begin
     perform weir.enter();
-    insert into weir.queues (name, owner, generation, spec, confirmed_at)
-    select queue, owner, generation, '{}', now() where not exists (select from weir.queues q where q.name = queue)
-    on conflict do nothing;
+    with added as (
+        insert into weir.queues as q (name, owner, generation, spec)
+        select queue, owner, generation, '{}' where not exists (select from weir.queues q where q.name = queue)
+        on conflict do nothing returning q.id
+    ), marked as (
+        insert into weir.marks (queue) select id from added
+    )
+    insert into weir.heartbeats (queue, confirmed_at) select id, now() from added;
     perform pg_advisory_xact_lock(weir.lock_space(), (weir.queue_named(queue)).id);
     named := weir.queue_named(queue);
+    select * into heard from weir.heartbeats h where h.queue = named.id;
     -- `predecessor` is the annotation weir.dev/take-over, and each value of that works once.
     found_owner := case
         when named.owner = split_part(predecessor, '#', 1) and named.took_over ->> owner is distinct from predecessor
@@ -84,79 +88,28 @@ begin
     end;
     changed := named.spec <> spec;
     in_force := found_owner = owner and not (
-        changed and named.owner = owner and named.generation > generation and named.confirmed_at > now() - interval '10s'
+        changed and named.owner = owner and named.generation > generation and heard.confirmed_at > now() - interval '10s'
     );
-    is_steward := in_force and coalesce(named.steward = worker or named.steward_until < now(), true);
+    is_steward := in_force and coalesce(heard.leader = worker or heard.leader_until < now(), true);
     if not in_force then
         return;
     end if;
 
-    update weir.queues q
-    set owner = owner, generation = case when changed then generation else greatest(q.generation, generation) end,
-        spec = case when changed then spec else q.spec end, confirmed_at = now(),
-        took_over = case when q.owner = owner then q.took_over else q.took_over || jsonb_build_object(owner, predecessor) end,
-        steward = case when is_steward then worker else q.steward end,
-        steward_until = case when is_steward then now() + interval '6s' else q.steward_until end
-    where q.id = named.id
-    returning q.* into named;
+    update weir.heartbeats h
+    set confirmed_at = now(), leader = case when is_steward then worker else h.leader end,
+        leader_until = case when is_steward then now() + interval '6s' else h.leader_until end
+    where h.queue = named.id;
+    if changed or named.owner <> owner or named.generation < generation then
+        update weir.queues q
+        set owner = owner, generation = case when changed then generation else greatest(q.generation, generation) end, spec = spec,
+            took_over = case when q.owner = owner then q.took_over else q.took_over || jsonb_build_object(owner, predecessor) end
+        where q.id = named.id
+        returning q.* into named;
+    end if;
     if changed then
         perform weir.set_consumers(named);
     end if;
     if changed or queried is not null then
         perform weir.set_limits(named, queried);
     end if;
-end $$;
-
--- Forgets idempotency keys a day after they were used, once no job of that time is left, and lapses
--- after a day.
-create or replace function weir.forget_keys(queue text) returns void language plpgsql as $$
-declare
-    named weir.queues := weir.queue_named(queue);
-begin
-    if named.horizon_at < now() - interval '1 minute' then
-        update weir.queues q set horizon_at = now(), horizon = least(
-            now(),
-            (select min(g.head_at) from weir.groups g where g.queue = named.id),
-            (select min(a.enqueued_at) from weir.arrivals a where a.queue = named.id),
-            (select min(d.enqueued_at) from weir.dead d where d.queue = named.id)
-        ) where q.id = named.id;
-        delete from weir.lapses l where l.queue = named.id and l.lapsed_at < now() - interval '1 day';
-    end if;
-    delete from weir.repeat_keys k where k.key = any (array(
-        select k.key from weir.repeat_keys k where k.queue = named.id and k.seen_at < named.horizon - interval '1 day' limit 50000
-    ));
-end $$;
-
--- Requeues or discards dead jobs, all of them if `ids` is null, and frees the groups that they block.
--- A requeued job keeps its id, so it is next in its group.
-create or replace function weir.resolve_dead(queue text, ids bigint[], requeue boolean) returns bigint language plpgsql as $$
-declare
-    queue_id int := (weir.queue_named(queue)).id;
-    org_ids uuid[];
-    resolved bigint;
-begin
-    perform weir.enter();
-    select array_agg(d.id), array_agg(distinct weir.id_of(queue_id, d.org)) into ids, org_ids
-    from weir.dead d where d.queue = queue_id and coalesce(d.id = any (ids), true);
-    perform from weir.orgs o where o.id = any (org_ids) order by o.id for no key update;
-    with taken as (
-        delete from weir.dead d where d.queue = queue_id and d.id = any (ids)
-        returning d.*, weir.id_of(queue_id, d.org, d.group_key) as group_id
-    ), requeued as (
-        insert into weir.jobs (group_id, id, enqueued_at, payload)
-        select t.group_id, t.id, t.enqueued_at, t.payload from taken t where requeue
-    ), freed as (
-        -- The horizon goes by head_at, and must stay behind a job that is back.
-        update weir.groups g
-        set head_at = least(g.head_at, t.oldest), alone = true,
-            blocked_by = case when g.blocked_by <> all (t.job_ids) then g.blocked_by end,
-            due = case when g.blocked_by = any (t.job_ids) or (requeue and g.due > clock_timestamp()) then clock_timestamp() else g.due end
-        from (select group_id, min(enqueued_at) as oldest, array_agg(id) as job_ids from taken group by group_id) t
-        where g.id = t.group_id
-    ), woken as (
-        insert into weir.arrivals select weir.id_of(queue_id, t.org), t.group_id, queue_id, t.enqueued_at, t.org, t.group_key from taken t
-    )
-    select count(*) into resolved from taken;
-    perform weir.account(org_ids, 0), weir.ring();
-    return resolved;
 end $$;

@@ -35,16 +35,16 @@ declare
     queue_id int := (weir.queue_named(queue)).id;
     body text := payload::text;
     group_id uuid := weir.id_of(queue_id, org, group_key);
+    batch bigint := weir.join_producers();
     job_id bigint;
 begin
-    perform weir.keep_numbers_growing();
     org := weir.checked_name('org', org);
     group_key := weir.checked_name('group_key', group_key);
     insert into weir.jobs as j (group_id, repeat_key, payload, run_at)
     values (group_id, weir.repeat_key(queue_id, org, idempotency_key), weir.checked_payload(payload, body), weir.checked_time(run_at))
     returning j.id into job_id;
-    insert into weir.arrivals (org_id, group_id, queue, org, group_key)
-    values (weir.id_of(queue_id, org), group_id, queue_id, org, group_key);
+    insert into weir.arrivals (org_id, group_id, queue, batch, org, group_key)
+    values (weir.id_of(queue_id, org), group_id, queue_id, batch, org, group_key);
     perform weir.ring();
     return job_id;
 end $$;
@@ -57,13 +57,13 @@ create or replace function weir.enqueue_all(
 declare
     queue_id int := (weir.queue_named(queue)).id;
     jobs int := coalesce(cardinality(payloads), 0);
+    batch bigint := weir.join_producers();
 begin
     if jobs <> any (array[coalesce(cardinality(orgs), 0), coalesce(cardinality(group_keys), 0), cardinality(idempotency_keys), cardinality(run_ats)]) then
         perform weir.refuse('the arrays must have the same length');
     end if;
-    perform weir.keep_numbers_growing();
-    insert into weir.arrivals (org_id, group_id, queue, org, group_key)
-    select weir.id_of(queue_id, named.org), weir.id_of(queue_id, named.org, named.group_key), queue_id,
+    insert into weir.arrivals (org_id, group_id, queue, batch, org, group_key)
+    select weir.id_of(queue_id, named.org), weir.id_of(queue_id, named.org, named.group_key), queue_id, batch,
         weir.checked_name('org', named.org), weir.checked_name('group_key', named.group_key)
     from (select distinct * from unnest(orgs, group_keys) pair (org, group_key)) named;
     insert into weir.jobs (group_id, repeat_key, payload, run_at)

@@ -4,6 +4,7 @@
 create or replace function weir.forgive(leases bigint[]) returns void language plpgsql as $$
 declare
     lapse weir.lapses;
+    due_at timestamptz;
 begin
     for lapse in delete from weir.lapses l where l.lease = any (leases) returning l.* loop
         update weir.jobs j
@@ -12,8 +13,10 @@ begin
         if lapse.made_dead_letter then
             perform weir.resolve_dead(q.name, lapse.job_ids, true) from weir.queues q where q.id = lapse.queue;
         end if;
-        update weir.groups g set suspect = g.suspect and lapse.was_suspect where g.id = lapse.group_id;
-        perform weir.account(array[lapse.org_id], 0);
+        update weir.groups g set suspect = g.suspect and lapse.was_suspect
+        where g.id = lapse.group_id and g.changed_at >= (select seen.changed_at from weir.group_row(lapse.group_id) seen)
+        returning g.due into due_at;
+        perform weir.account(array[lapse.org_id], 0, array[due_at]);
     end loop;
 end $$;
 
@@ -34,8 +37,7 @@ begin
         select g.lease, g.org_id from weir.groups g where g.lease = any (leases)
         union all select l.lease, l.org_id from weir.lapses l where l.lease = any (leases)
     ) known;
-    perform from weir.orgs o where o.id = any (org_ids) order by o.id for no key update;
-    perform weir.forgive(leases), weir.drop_cancelled(leases);
+    perform weir.lock_orgs(org_ids), weir.forgive(leases), weir.drop_cancelled(leases);
     held := array(select g from weir.groups g where g.lease = any (leases));
     moment := clock_timestamp();
     if sink_down is not null then
@@ -45,13 +47,13 @@ begin
             paused_until = greatest(o.paused_until, moment + greatest('250ms', coalesce(
                 retry_after, least((moment - coalesce(o.down_since, moment)) / 2, '30s')
             )))
-        where o.id = any (array(select h.org_id from unnest(held) h));
+        where o.ctid = any (array(select place from unnest(held) h, weir.org_place(h.org_id) place));
     end if;
     -- A group that its sink turns away goes to the back, so that the org's others are tried too.
     perform weir.vacate(leases, turned_away);
     update weir.groups g set down_since = coalesce(h.down_since, turned_away), down_until = coalesce(turned_away, h.down_until)
-    from unnest(held) h
-    where g.id = any (array(select id from unnest(held))) and g.id = h.id and coalesce(h.down_since, turned_away) is not null;
+    from unnest(held) h, weir.group_place(h.id) place
+    where g.ctid = place and g.head_id is not null and coalesce(h.down_since, turned_away) is not null;
     return array(select h.lease from unnest(held) h where h.expires_at > moment);
 end $$;
 
@@ -73,7 +75,7 @@ declare
     queue_id int := (weir.queue_named(queue)).id;
     lost bigint[] := array(
         select known.lease from (
-            select g.lease, g.claim_id from weir.groups g where g.queue = queue_id and g.expires_at is not null
+            select g.lease, g.claim_id from weir.leased_groups(queue_id) g
             union all select l.lease, l.claim_id from weir.lapses l
         ) known
         where known.claim_id >= first_claim and known.claim_id < next_claim and known.lease <> all (kept)

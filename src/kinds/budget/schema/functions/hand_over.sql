@@ -14,28 +14,24 @@ begin
     leases := weir.lock_live(leases);
     select array_agg(one.lease), array_agg(held.org_id) into leases, org_ids
     from (
-        select g.org_id, array_agg(g.lease) as leases, count(*) as wanted, count(*) filter (where exists (
-            select from weir.jobs j where j.group_id = g.id and j.id > g.job_ids[cardinality(g.job_ids)] and j.run_at is null offset 0
+        select g.org_id, array_agg(g.lease) as leases, count(*) as wanted, count(*) filter (where (
+            select j.run_at is null from weir.first_job(g.id, g.job_ids[cardinality(g.job_ids)] + 1) j
         )) as own
         from weir.groups g where g.lease = any (leases) group by g.org_id
-    ) held, unnest(held.leases) one (lease)
-    where not weir.is_recovering(named)
-        and (select o.used <= o.cap and o.rate is null and coalesce(o.paused_until <= moment, true) from weir.orgs o where o.id = held.org_id)
-        and held.own + (select count(*) from (
-            select from weir.groups g where g.org_id = held.org_id and g.due <= moment and not g.suspect limit held.wanted - held.own
-        ) ready) >= held.wanted;
+    ) held, weir.org_row(held.org_id) o, unnest(held.leases) one (lease)
+    where not weir.is_recovering(named) and o.used <= o.cap and o.rate is null and coalesce(o.paused_until <= moment, true)
+        and held.own + (select count(*) from weir.due_groups(o.id, o.first_due, moment, held.wanted - held.own)) >= held.wanted;
     if leases is null then
         return;
     end if;
 
-    perform weir.complete_all(leases);
+    perform weir.complete_all(leases), weir.move_marks(named);
     moment := clock_timestamp();
     lent := array(select delivery from weir.lend(named.id, array(
         select ready.id
-        from (select id, count(*) as wanted from unnest(org_ids) freed (id) group by id) org, lateral (
-            select g.id from weir.groups g where g.org_id = org.id and g.due <= moment and not g.suspect order by g.due limit org.wanted
-        ) ready
-    ), max_jobs, make_interval(secs => (named.spec ->> 'leaseSeconds')::float8)) delivery);
+        from (select id, count(*) as wanted from unnest(org_ids) freed (id) group by id) org, weir.org_row(org.id) o,
+            weir.due_groups(o.id, o.first_due, moment, org.wanted) ready
+    ), max_jobs, weir.lease_term(named)) delivery);
     -- A next job may turn out to be a repeat or to be delayed, or the worker may have no room for it.
     if cardinality(lent) <> cardinality(leases) then
         raise sqlstate 'WR000';

@@ -3,6 +3,9 @@
 create or replace function weir.microseconds(moment timestamptz) returns bigint language sql immutable
 return (extract(epoch from moment - 'epoch') * 1000000)::bigint;
 
+create or replace function weir.time_at(microseconds bigint) returns timestamptz language sql stable
+return 'epoch'::timestamptz + microseconds * interval '1 microsecond';
+
 -- A promoted standby and a restored backup both have sequences that are behind what was given out. So
 -- the first caller in each life of the server moves them up to the clock in microseconds, which they
 -- never catch up with, and which stays below 2^53 until the year 2255. Call this before any nextval.
@@ -40,3 +43,7 @@ return coalesce(
     pg_sequence_last_value('weir.recovered_at') + (named.spec ->> 'leaseSeconds')::float8 * 1000000 > weir.microseconds(clock_timestamp()),
     false
 );
+
+-- It grows with each job and each lease.
+create or replace function weir.activity() returns bigint language sql
+return coalesce(pg_sequence_last_value('weir.leases'), 0) + coalesce(pg_sequence_last_value('weir.job_ids'), 0);

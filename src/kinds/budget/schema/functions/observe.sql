@@ -2,34 +2,31 @@
 
 -- The groups that are running, those that could be claimed now, and the orgs held back by their limit.
 -- Of more than 2,000 orgs in line, the first 2,000 stand for all.
-create or replace function weir.pressure(queue_id int, out running bigint, out claimable bigint, out overdue bigint, out at_budget bigint)
-language sql set enable_seqscan = off set jit = off as $$
+create or replace function weir.pressure(
+    queue_id int, moment timestamptz, out running bigint, out slots bigint, out claimable bigint, out overdue bigint, out at_budget bigint
+) language sql set enable_seqscan = off set jit = off as $$
     with suspected as materialized (
         select g.org_id, count(*) as groups, min(g.due) as oldest
         from weir.groups g where g.queue = queue_id and g.suspect and g.due is not null group by g.org_id
     ), in_line as materialized (
-        select o.id from weir.orgs o where o.queue = queue_id and o.ready_at <= (select clock_timestamp()) order by o.ready_at limit 2000
+        select o.id from weir.orgs_in_line(queue_id, moment) o order by o.ready_at limit 2000
+    ), busy as materialized (
+        select g.org_id, count(*) as leases, count(*) filter (where g.job_ids = '{}') as slots from weir.leased_groups(queue_id) g group by g.org_id
     ), waiting as (
         select greatest(o.cap - o.used, 0) as room, ready.groups + coalesce(s.groups, 0) as groups, least(ready.oldest, s.oldest) as oldest
-        from (
-            select id from in_line union select org_id from suspected
-            union select o.id from weir.orgs o where o.queue = queue_id and o.used >= o.cap and o.cap > 0
-        ) chosen
-        cross join lateral (select o.id, o.used, o.cap, o.paused_until from weir.orgs o where o.id = chosen.id offset 0) o
+        from (select id from in_line union select org_id from suspected union select org_id from busy) chosen
+        cross join weir.org_row(chosen.id) o
         cross join lateral (
-            select count(*) as groups, min(due) as oldest from (
-                select g.due from weir.groups g where g.org_id = o.id and g.due <= (select clock_timestamp()) and not g.suspect
-                order by g.due limit greatest(o.cap - o.used, 1)
-            ) due
+            select count(*) as groups, min(due) as oldest from weir.due_groups(o.id, o.first_due, moment, greatest(o.cap - o.used, 1))
         ) ready
         left join suspected s on s.org_id = o.id
-        where o.cap > 0 and coalesce(o.paused_until <= clock_timestamp(), true)
+        where o.cap > 0 and coalesce(o.paused_until <= moment, true)
     )
-    select (select count(*) from weir.groups g where g.queue = queue_id and g.expires_at is not null),
+    select (select coalesce(sum(leases), 0) from busy), (select coalesce(sum(slots), 0) from busy),
         coalesce(sum(least(room, groups)), 0) * case when (select count(*) from in_line) < 2000 then 1 else (
-            select count(*) / 2000.0 from weir.orgs o where o.queue = queue_id and o.ready_at <= (select clock_timestamp())
+            select count(*) / 2000.0 from weir.orgs_in_line(queue_id, moment)
         ) end,
-        count(*) filter (where room > 0 and oldest < clock_timestamp() - interval '1s'),
+        count(*) filter (where room > 0 and oldest < moment - interval '1s'),
         count(*) filter (where room = 0 and groups > 0)
     from waiting
 $$;
@@ -45,8 +42,8 @@ begin
         perform weir.claim(queue, 0);
     end if;
     return (
-        select greatest(p.running + p.claimable, (exists (select from weir.arrivals a where a.queue = queue_id))::int)
-        from weir.pressure(queue_id) p
+        select greatest(p.running + p.claimable, (exists (select from weir.arrivals_of(queue_id)))::int)
+        from weir.pressure(queue_id, clock_timestamp()) p
     );
 end $$;
 
@@ -57,8 +54,7 @@ begin
     return (
         select json_build_object(
             'running', p.running, 'claimable', p.claimable, 'overdue', p.overdue, 'atBudget', p.at_budget,
-            'activity', coalesce(pg_sequence_last_value('weir.leases'), 0) + coalesce(pg_sequence_last_value('weir.job_ids'), 0),
-            'slots', (select count(*) from weir.groups g where g.queue = named.id and g.expires_at is not null and g.job_ids = '{}'),
+            'activity', weir.activity(), 'slots', p.slots,
             'vacuumHolder', weir.vacuum_holder(),
             'recovering', weir.is_recovering(named),
             'lastClaim', case when p.running = 0 and p.claimable > 0 then (
@@ -67,7 +63,7 @@ begin
             'turnedAway', array(
                 select format('%s/%s', g.org, g.name) from weir.groups g
                 where g.queue = named.id and g.down_since < g.down_until - interval '1 minute'
-                    and (select o.cap > 0 from weir.orgs o where o.id = g.org_id)
+                    and (select o.cap > 0 from weir.org_row(g.org_id) o)
                 order by g.down_since limit 5
             ),
             'dead', (select count(*) from weir.dead d where d.queue = named.id),
@@ -87,14 +83,14 @@ begin
                 from weir.consumers c where c.queue = named.id order by c.name
             )
         )
-        from weir.pressure(named.id) p
+        from weir.pressure(named.id, clock_timestamp()) p
     );
 end $$;
 
 -- Why one group that is to be tried again has failed, or null if none has. A null org means any.
 create or replace function weir.a_failure(queue_id int, org text) returns text language sql stable as $$
     select format('Group %L of org %L failed with: %s', g.name, g.org, head.error)
-    from weir.groups g, lateral (select j.error from weir.jobs j where j.group_id = g.id order by j.id limit 1) head
+    from weir.groups g, weir.first_job(g.id, least(g.head_id, g.job_ids[1])) head
     where g.queue = queue_id and g.alone and coalesce(g.org = a_failure.org, true) and head.error is not null
     limit 1
 $$;
@@ -117,7 +113,7 @@ begin
         if found then
             return;
         end if;
-        select j.* into job from weir.jobs j where -j.id = -job_id and weir.org_of_job(queue_id, job_id) is not null;
+        select j.* into job from weir.jobs j where j.id + 0 = job_id and weir.org_of_job(queue_id, job_id) is not null;
         if not found then
             return next format('Job %s is not in the queue: it is done, was cancelled or dropped as a repeat, or has not committed.', job_id);
             return;
@@ -127,22 +123,24 @@ begin
         return next format('Job %s has %s ahead of it in its group, and has used %s attempts.', job_id, ahead, job.attempts);
     end if;
     if group_id is not null then
-        select * into held from weir.groups g where g.id = group_id;
+        select * into held from weir.group_row(group_id);
         return next format('Group %L ', coalesce(held.name, group_key)) || case
-            when held.id is null and exists (select from weir.jobs j where j.group_id = group_id) then 'is new, and claims are still taking new groups in.'
-            when held.id is null then 'has no jobs.'
+            when num_nonnulls(held.due, held.lease, held.blocked_by) = 0 then case
+                when exists (select from weir.jobs j where j.group_id = group_id) then 'is new, and claims are still taking new groups in.'
+                else 'has no jobs.'
+            end
             when held.lease is not null then format('is running jobs %s under lease %s.', held.job_ids, held.lease)
             when held.blocked_by is not null then format('is blocked by job %s. See weir dead-letters list.', held.blocked_by)
             when held.due > clock_timestamp() and not held.alone then format('waits until %s, the run_at of its first job.', date_trunc('second', held.due))
             when held.due > clock_timestamp() then format('is tried again at %s, after: %s', date_trunc('second', held.due), (
-                select j.error from weir.jobs j where j.group_id = held.id order by j.id limit 1
+                select j.error from weir.first_job(held.id, held.head_id) j
             ))
             when held.suspect then 'was running when a worker died, and waits for a worker that has no other such group.'
             else 'is ready, and waits for a slot.'
         end;
     end if;
     org := coalesce(held.org, org);
-    select * into tenant from weir.orgs o where o.id = weir.id_of(queue_id, org);
+    select * into tenant from weir.org_row(weir.id_of(queue_id, org));
     return next format('Org %L ', org) || case
         when tenant.id is null then 'has never had a job.'
         when tenant.cap = 0 then 'is paused: its limit is 0.'
@@ -160,6 +158,9 @@ begin
     return query select said from weir.a_failure(queue_id, org) said where group_id is null and said is not null;
 end $$;
 
-create or replace function weir.has_work(queue text) returns boolean language sql
-return exists (select from weir.arrivals a where a.queue = (weir.queue_named($1)).id)
-    or exists (select from weir.orgs o where o.queue = (weir.queue_named($1)).id and o.ready_at <= now());
+create or replace function weir.has_work(queue text) returns boolean language plpgsql as $$
+declare
+    queue_id int := (weir.queue_named(queue)).id;
+begin
+    return exists (select from weir.arrivals_of(queue_id)) or exists (select from weir.orgs_in_line(queue_id, now()));
+end $$;

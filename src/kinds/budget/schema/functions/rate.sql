@@ -16,7 +16,7 @@ return (tenant.rate ->> 'jobs')::int - (
 -- Counts `jobs` that a locked org has just started against its rate, if it has one.
 create or replace function weir.spend(org_id uuid, jobs int) returns void language plpgsql as $$
 declare
-    tenant weir.orgs := (select o from weir.orgs o where o.id = org_id);
+    tenant weir.orgs := (select o from weir.org_row(org_id) o);
     length interval := weir.rate_window(tenant.rate);
     moment timestamptz := clock_timestamp();
 begin
@@ -34,7 +34,7 @@ begin
     update weir.orgs o
     set started = tenant.started, started_at = tenant.started_at,
         paused_until = greatest(o.paused_until, case when weir.allowance(tenant) <= 0 then tenant.started_at[1] + length end)
-    where o.id = org_id;
+    where o.ctid = (select * from weir.org_place(org_id));
     perform weir.account(array[org_id], 0);
 end $$;
 
@@ -50,8 +50,7 @@ begin
         select owner.org_id, min(owner.allowance) as allowance, array_agg(picked.id order by picked.place) as group_ids
         from unnest(group_ids) with ordinality picked (id, place), lateral (
             select case when o.rate is not null then o.id end as org_id, case when o.rate is not null then weir.allowance(o) end as allowance
-            from weir.groups g, weir.orgs o
-            where g.id = picked.id and o.id = g.org_id offset 0
+            from weir.group_row(picked.id) g, weir.org_row(g.org_id) o offset 0
         ) owner
         group by owner.org_id order by min(picked.place)
     loop

@@ -4,10 +4,10 @@
 create or replace function weir.org_of_job(queue_id int, job_id bigint) returns text language sql stable
 return (
     select coalesce(
-        (select g.org from weir.groups g where g.id = j.group_id and g.queue = queue_id),
-        (select a.org from weir.arrivals a where a.queue = queue_id and a.group_id = j.group_id limit 1)
+        (select g.org from weir.group_row(j.group_id) g where g.queue = queue_id),
+        (select a.org from weir.arrivals_of(queue_id) a where a.group_id = j.group_id limit 1)
     )
-    from weir.jobs j where -j.id = -job_id
+    from weir.jobs j where j.id + 0 = job_id
 );
 
 -- Returns whether the job was waiting or running.
@@ -18,6 +18,7 @@ declare
     org text := weir.org_of_job(queue_id, job_id);
     org_id uuid;
     group_id uuid;
+    held weir.groups;
     head weir.jobs;
 begin
     perform weir.enter();
@@ -25,28 +26,29 @@ begin
         return false;
     end if;
     org_id := (weir.lock_org(queue_id, org)).id;
-    select j.group_id into group_id from weir.jobs j where -j.id = -job_id;
+    select j.group_id into group_id from weir.jobs j where j.id + 0 = job_id;
     if not found then
         return false;
     end if;
+    select * into held from weir.group_row(group_id);
     -- It stays until its delivery ends, so that the feed gets it if that succeeds.
-    update weir.groups g set cancelled = g.cancelled || job_id where g.id = group_id and job_id = any (g.job_ids);
+    update weir.groups g set cancelled = g.cancelled || job_id where g.lease = held.lease and job_id = any (g.job_ids);
     if found then
         return true;
     end if;
 
     delete from weir.jobs j where j.group_id = group_id and j.id = job_id;
-    select * into head from weir.jobs j where j.group_id = group_id order by j.id limit 1;
-    if not found then
-        delete from weir.groups g where g.id = group_id and g.lease is null and g.blocked_by is null;
-    elsif head.id > job_id or head.attempts = 0 then
+    select * into head from weir.first_job(group_id, held.head_id);
+    if held.due is not null and coalesce(head.id > job_id or head.attempts = 0, true) then
         update weir.groups g
-        set due = greatest(least(g.due, clock_timestamp()), head.run_at), head_at = head.enqueued_at,
-            alone = head.attempts > 0, suspect = head.suspect,
+        set due = case when head.id is not null then greatest(least(g.due, clock_timestamp()), head.run_at) end,
+            changed_at = clock_timestamp(), head_id = head.id, head_at = head.enqueued_at,
+            alone = coalesce(head.attempts > 0, false), suspect = coalesce(head.suspect, false),
             down_since = case when head.id < job_id then g.down_since end
-        where g.id = group_id and g.due is not null;
+        where g.ctid = (select * from weir.group_place(group_id))
+        returning g.due into held.due;
     end if;
-    perform weir.account(array[org_id], 0), weir.ring();
+    perform weir.account(array[org_id], 0, array[held.due]), weir.ring();
     return true;
 end $$;
 

@@ -9,47 +9,47 @@ begin
     end if;
 end $$;
 
--- Locks the leases' orgs, and returns the leases that are live. It is the only wait for an org, and
--- goes in one order.
+-- Locks the leases' orgs, and returns the leases that are live.
 create or replace function weir.lock_live(leases bigint[]) returns bigint[] language plpgsql as $$
 declare
     held_orgs uuid[];
 begin
     -- A lease whose claim commits during the wait is left out, since its org is not locked.
     select array_agg(g.lease), array_agg(g.org_id) into leases, held_orgs from weir.groups g where g.lease = any (leases);
-    perform from weir.orgs o where o.id = any (held_orgs) order by o.id for no key update;
+    perform weir.lock_orgs(held_orgs);
     return array(select g.lease from weir.groups g where g.lease = any (leases) and g.expires_at > clock_timestamp());
 end $$;
 
 -- Frees the slots of leases whose orgs are locked. Each group is next due at `next`, or if that is
--- null in its old place.
-create or replace function weir.vacate(leases bigint[], next timestamptz) returns void language plpgsql as $$
+-- null as near to its old place as the front of its org's line.
+create or replace function weir.vacate(leases bigint[], next timestamptz, is_done boolean default false) returns void language plpgsql as $$
 declare
+    moment timestamptz := clock_timestamp();
     org_ids uuid[];
-    emptied uuid[];
+    dues timestamptz[];
 begin
     with ended as (
         update weir.groups g
-        set (lease, term, expires_at, job_ids, claim_id, down_since, down_until, cancelled) = (null, null, null, null, null, null, null, null),
-            (due, head_at, alone, suspect) = (
-                select case when g.blocked_by is null then greatest(coalesce(next, min(head.enqueued_at)), min(head.run_at)) end,
-                    min(head.enqueued_at), coalesce(bool_or(head.attempts > 0), false), coalesce(bool_or(head.suspect), false)
-                from (select * from weir.jobs j where j.group_id = g.id order by j.id limit 1) head
+        set changed_at = moment,
+            (lease, term, expires_at, job_ids, claim_id, down_since, down_until, cancelled) = (null, null, null, null, null, null, null, null),
+            (due, head_id, has_backlog, head_at, alone, suspect) = (
+                select case when g.blocked_by is null and head.id is not null then greatest(head.run_at, coalesce(
+                        next, greatest(head.enqueued_at, (select least(o.first_due - interval '1us', moment) from weir.org_row(g.org_id) o))
+                    )) end,
+                    head.id, head.id is not null, head.enqueued_at, coalesce(head.attempts > 0, false), coalesce(head.suspect, false)
+                from (select) one left join weir.first_job(g.id, least(g.head_id, case when not is_done then g.job_ids[1] end)) head on true
             )
         where g.lease = any (leases)
-        returning g.id, g.org_id, g.head_at is null and g.blocked_by is null as is_empty
+        returning g.org_id, g.due
     )
-    select array_agg(org_id), array_agg(id) filter (where is_empty) into org_ids, emptied from ended;
-    if emptied is not null then
-        delete from weir.groups g where g.id = any (emptied);
-    end if;
-    perform weir.account(org_ids, -1);
+    select array_agg(org_id), array_agg(due) into org_ids, dues from ended;
+    perform weir.account(org_ids, -1, dues, is_done);
 end $$;
 
 -- Deletes the jobs that were cancelled while they ran, of leases whose orgs are locked.
 create or replace function weir.drop_cancelled(leases bigint[]) returns void language sql as $$
     delete from weir.jobs j
-    where -j.id = any (array(select -unnest(g.cancelled) from weir.groups g where g.lease = any (leases)))
+    where j.id + 0 = any (array(select unnest(g.cancelled) from weir.groups g where g.lease = any (leases)))
 $$;
 
 -- Ends a lease whose org is locked, and charges each of its jobs an attempt. A job is given up only
@@ -77,7 +77,7 @@ begin
         with spent as (delete from weir.jobs j where j.group_id = held.id and j.id = held.job_ids[1] returning *)
         insert into weir.dead (queue, id, enqueued_at, blocks, org, group_key, error, payload)
         select held.queue, s.id, s.enqueued_at, block, held.org, held.name, cause, s.payload from spent s;
-        update weir.groups g set blocked_by = held.job_ids[1] where g.id = held.id and block;
+        update weir.groups g set blocked_by = held.job_ids[1] where g.lease = token and block;
     elsif not (crashed or is_final) and tried is not null then
         pause := (retry ->> 'backoffSeconds')::float8;
         pause := greatest(pause, least(pause * 2 ^ least(tried - 1, 30), 3600));
@@ -99,14 +99,15 @@ begin
     return live;
 end $$;
 
-create or replace function weir.complete_all(leases bigint[]) returns bigint[] language plpgsql as $$
+-- Removes the jobs of the leases that are live, and returns those leases. The caller must then end them.
+create or replace function weir.finish_jobs(leases bigint[]) returns bigint[] language plpgsql as $$
 declare
     done record;
 begin
     perform weir.enter(), pg_advisory_xact_lock_shared(weir.lock_space(), 0);
     leases := weir.lock_live(leases);
     for done in
-        select g.queue, (select q.segment from weir.queues q where q.id = g.queue), array_agg(g.lease) as leases, array_agg(g.org_id) as org_ids
+        select g.queue, (select q.segment from weir.queues q where q.id = g.queue), array_agg(g.lease) as leases
         from weir.groups g where g.lease = any (leases) group by g.queue
     loop
         if done.segment is null then
@@ -114,10 +115,14 @@ begin
         else
             perform weir.record_applied(done.segment, done.leases);
         end if;
-        update weir.orgs o set down_since = null, down_cause = null
-        where o.id = any (done.org_ids) and o.queue = done.queue and o.down_since is not null;
     end loop;
-    perform weir.vacate(leases, clock_timestamp());
+    return leases;
+end $$;
+
+create or replace function weir.complete_all(leases bigint[]) returns bigint[] language plpgsql as $$
+begin
+    leases := weir.finish_jobs(leases);
+    perform weir.vacate(leases, clock_timestamp(), true);
     return leases;
 end $$;
 
