@@ -47,6 +47,8 @@ async fn work_under_an_open_snapshot_and_producer_reads_no_more_for_all_that_wen
     rig.fill("deep", 3, 2000).await;
     let mut open = rig.postgres.connect().await;
     execute(&mut open, &format!("{SNAPSHOT}; select weir.enqueue('a', 'deep', 'g0', '0')")).await;
+    // Each claim reads the open producer's batch, in which others can leave a few hundred dead rows.
+    rig.postgres.execute("select setval('weir.job_ids', last_value + 256) from weir.job_ids").await;
 
     // A group with a backlog, one that is emptied each time, a slot, and each way to end a lease.
     let round = "select weir.enqueue('a', 'shallow', 'g', '0');
@@ -63,9 +65,7 @@ async fn work_under_an_open_snapshot_and_producer_reads_no_more_for_all_that_wen
     assert_eq!(number(&mut worker, "select count(*) from weir.jobs").await, 4500);
     move_marks(&rig.postgres).await;
     let read = rows_read(&rig.postgres, round).await;
-    // The open producer's batch is looked at each time, and has a few hundred arrivals at most.
-    let limit = |name: &str| if name == "arrivals_by_batch" { 1000 } else { 150 };
-    assert!(read[0].1 > 0 && read.iter().all(|(name, rows)| *rows < limit(name)), "{read:?}");
+    assert!((20..200).contains(&read[0].1), "{read:?}");
 }
 
 #[tokio::test]

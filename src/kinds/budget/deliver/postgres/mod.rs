@@ -36,7 +36,7 @@ const NAME_BYTES: usize = 63;
 /// One delivery in so many also deletes old markers.
 const PRUNING_TURN: i64 = 61;
 /// How long one org may keep a connection, and so one of a pod's places, while other orgs wait for theirs.
-const LONGEST_TURN: Duration = Duration::from_millis(500);
+const LONGEST_TURN: Duration = Duration::from_secs(2);
 
 /// A connection to an org's sink, between two of its deliveries.
 pub struct Kept {
