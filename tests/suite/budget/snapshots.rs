@@ -50,14 +50,20 @@ async fn work_under_an_open_snapshot_and_producer_reads_no_more_for_all_that_wen
     // Each claim reads the open producer's batch, in which others can leave a few hundred dead rows.
     rig.postgres.execute("select setval('weir.job_ids', last_value + 256) from weir.job_ids").await;
 
-    // A group with a backlog, one that is emptied each time, a slot, and each way to end a lease.
+    // A group with a backlog, one that is emptied each time, a slot, a reminder that is cancelled, and a suspect.
     let round = "select weir.enqueue('a', 'shallow', 'g', '0');
         select weir.release(weir.acquire('a', 'deep', 'slot'));
         select weir.release_all(array_agg(lease)) from weir.claim('a', 4);
         select weir.cancel('a', weir.enqueue('a', 'deep', 'g1', '0'));
         select weir.full_orgs('a') from weir.claim('a', 4);
         select weir.claim('a', 0, 1, true, array(select lease from weir.leased_groups(1)));
-        select weir.demand('a');";
+        select weir.demand('a');
+        select weir.enqueue('a', 'shallow', 'reminder', '0', run_at => now() + '1h'), weir.claim('a', 0);
+        select weir.cancel('a', head_id) from weir.group_row(weir.id_of(1, 'shallow', 'reminder'));
+        select weir.enqueue('a', 'shallow', 'deadly', '0');
+        select weir.charge(lease, 'died', true) from weir.claim('a', 4) where org = 'shallow';
+        select weir.release_all(array(select lease from weir.leased_groups(1)));
+        select weir.cancel('a', head_id) from weir.group_row(weir.id_of(1, 'shallow', 'deadly'));";
     let mut worker = rig.postgres.connect().await;
     for _ in 0..500 {
         execute(&mut worker, round).await;
@@ -65,7 +71,7 @@ async fn work_under_an_open_snapshot_and_producer_reads_no_more_for_all_that_wen
     assert_eq!(number(&mut worker, "select count(*) from weir.jobs").await, 4500);
     move_marks(&rig.postgres).await;
     let read = rows_read(&rig.postgres, round).await;
-    assert!((20..200).contains(&read[0].1), "{read:?}");
+    assert!((20..250).contains(&read[0].1), "{read:?}");
 }
 
 #[tokio::test]
@@ -132,6 +138,21 @@ async fn org_and_lease_of_a_worker_that_commits_slowly_are_not_passed_over() {
     assert_eq!(rig.postgres.value("select count(*) from weir.claim('a', 1)").await, "1");
     let slots = "select count(*) from weir.groups where job_ids = '{}' and not exists (select from weir.claim('a', 0))";
     rig.wait_until(slots, "0").await;
+}
+
+#[tokio::test]
+async fn lease_that_is_given_while_its_term_is_raised_still_runs_out() {
+    let mut rig = Rig::start(json!({"leaseDuration": "2s"})).await;
+    rig.postgres.execute("select weir.release(weir.acquire('a', 'acme', 'key'))").await;
+    rig.postgres.execute("update weir.marks set activity = weir.activity()").await;
+    let mut slow = rig.postgres.connect().await;
+    let work = "begin; select weir.acquire('a', 'acme', 'key'); set local idle_in_transaction_session_timeout = 0";
+    execute(&mut slow, work).await;
+    rig.budget.set(json!({"leaseDuration": "1h"}));
+    rig.budget.once().await.success();
+    move_marks(&rig.postgres).await;
+    execute(&mut slow, "commit").await;
+    rig.wait_until("select weir.acquire('a', 'acme', 'key') is not null", "t").await;
 }
 
 #[tokio::test]

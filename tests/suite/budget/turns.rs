@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::rig::Rig;
+use super::rig::{Rig, execute};
 
 /// A queue in which `g0` of `acme` runs its second job of four, with time left in its turn, and `g1` waits.
 async fn in_a_turn() -> Rig {
@@ -74,4 +74,32 @@ async fn turn_ends_at_once_when_its_org_is_paused_or_gets_a_rate() {
         assert_eq!(next(&rig, 8).await, given);
         assert_eq!(next(&rig, 8).await, [""; 0]);
     }
+}
+
+#[tokio::test]
+async fn claim_does_not_deadlock_with_renewals_of_the_leases_that_it_completes() {
+    let rig = Rig::start(json!({"budget": {"default": 100}, "leaseDuration": "1h"})).await;
+    rig.postgres.set("deadlock_timeout", "20ms").await;
+    rig.fill("acme", 100, 60).await;
+    rig.fill("acme", 1500, 1).await;
+    let running = "array(select lease from weir.leased_groups(1))";
+    let (mut worker, mut renewer) = (rig.postgres.connect().await, rig.postgres.connect().await);
+    // Some groups go on and some do not.
+    let halve = "update weir.groups set turn_began_at = case when lease % 2 = 0 then now() + '1h' end where lease is not null";
+    let work = async {
+        for _ in 0..60 {
+            execute(&mut worker, &format!("{halve} and lease = any (array(select lease from weir.groups where lease is not null for update skip locked))")).await;
+            execute(&mut worker, &format!("select weir.claim('a', 64, 1, true, {running})")).await;
+        }
+    };
+    let renew = async {
+        loop {
+            execute(&mut renewer, &format!("select weir.renew_all({running})")).await;
+        }
+    };
+    tokio::select! { () = work => {}, () = renew => {} }
+    assert_eq!(
+        rig.postgres.value("select count(*) from weir.jobs").await,
+        (7500 - 59 * 64).to_string()
+    );
 }

@@ -7,8 +7,8 @@ declare
     candidate record;
 begin
     for candidate in
-        select g.id, g.org_id from weir.groups g, weir.org_row(g.org_id) o
-        where g.queue = queue_id and g.suspect and g.due <= moment and weir.has_room(o)
+        select g.id, g.org_id from weir.suspects_of(queue_id) g, weir.org_row(g.org_id) o
+        where g.due <= moment and weir.has_room(o)
         order by g.due
     loop
         continue when weir.try_lock_orgs(array[candidate.org_id]) = '{}';
@@ -54,6 +54,7 @@ create or replace function weir.claim(
     queue text, max_groups int default 1, max_jobs int default 1, take_suspect boolean default true, completed bigint[] default '{}'
 ) returns setof weir.delivery language plpgsql as $$
 declare
+    joined timestamptz := weir.join_workers();
     named weir.queues := weir.queue_named(queue);
     term interval := weir.lease_term(named);
     picked uuid[];

@@ -33,7 +33,7 @@ end $$;
 -- within two seconds, and a crash of the server does not undo a lease that was handed out.
 create or replace function weir.enter() returns void language plpgsql as $$
 begin
-    perform weir.require_read_committed(), weir.keep_numbers_growing(),
+    perform weir.require_read_committed(), weir.keep_numbers_growing(), weir.join_workers(),
         set_config('idle_in_transaction_session_timeout', '2s', true),
         set_config('tcp_user_timeout', '2s', true),
         case current_setting('synchronous_commit') when 'off' then set_config('synchronous_commit', 'on', true) end;

@@ -5,6 +5,7 @@
 create or replace function weir.hand_over(queue text, leases bigint[], max_jobs int)
 returns setof weir.delivery language plpgsql as $$
 declare
+    joined timestamptz := weir.join_workers();
     named weir.queues := weir.queue_named(queue);
     org_ids uuid[];
     lent weir.delivery[];

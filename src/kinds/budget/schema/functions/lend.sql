@@ -138,6 +138,8 @@ begin
     if not found or weir.is_recovering(named) then
         return;
     end if;
+    -- Some of these rows are written here and the rest later, and a renewal takes them in this order.
+    perform from weir.groups g where g.lease = any (leases) for no key update;
     with next as materialized (
         select g.ctid as place, j.id, j.enqueued_at, j.repeat_key, weir.job_json(j.id, j.attempts, j.payload) as job
         from weir.groups g, weir.lowest_id(named.id, g.org_id, g.id, g.head_id, marks.batch, marks.late_batches) lowest_id,

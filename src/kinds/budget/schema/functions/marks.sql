@@ -1,4 +1,4 @@
--- Marks: where the scans of the line of orgs, of leases and of arrivals start.
+-- Marks: where the scans of the line of orgs, of leases, of suspects and of arrivals start.
 --
 -- Dead rows gather at the front of each, and stay for as long as any transaction is open. A mark moves up
 -- to the first live row, but never past one that may still commit. So whoever writes such rows first takes
@@ -29,7 +29,8 @@ begin
     end loop;
 end $$;
 
--- Returns the earliest time at which this transaction may put an org in line, or start a lease.
+-- Returns the earliest time at which this transaction may put an org or a suspect in line, or start a lease.
+-- A function that gives leases calls this before it reads their term.
 create or replace function weir.join_workers() returns timestamptz language plpgsql as $$
 declare
     joined bigint := nullif(current_setting('weir.joined', true), '');
@@ -62,6 +63,11 @@ create or replace function weir.leased_groups(queue_id int) returns setof weir.g
     select * from weir.groups g where g.queue = queue_id and g.expires_at >= (select m.expiry from weir.marks_of(queue_id) m)
 $$;
 
+-- The groups that a worker died with, and that wait.
+create or replace function weir.suspects_of(queue_id int) returns setof weir.groups language sql stable as $$
+    select * from weir.groups g where g.queue = queue_id and g.suspect and g.due >= (select m.suspects from weir.marks_of(queue_id) m)
+$$;
+
 -- Moves the marks up, ten times a second at most, and only if anything has happened.
 create or replace function weir.move_marks(named weir.queues) returns void language plpgsql as $$
 declare
@@ -73,10 +79,12 @@ declare
     producers bigint[];
     first_worker timestamptz;
 begin
-    if moment < marks.moved_at or term_now <> marks.term then
+    if moment < marks.moved_at or term_now is distinct from marks.term then
         -- The clock was set back, or leases are shorter, so there may be rows behind the marks.
         marks.line := '-infinity';
         marks.expiry := '-infinity';
+        marks.suspects := '-infinity';
+        marks.term_since := moment;
     elsif moment < marks.moved_at + interval '100ms' or marks.activity = weir.activity() then
         return;
     end if;
@@ -96,11 +104,14 @@ begin
     ) locks (key), lateral (select locks.key >> 53 << 53, locks.key - (locks.key >> 53 << 53)) held (kind, number);
 
     update weir.marks m
-    set version = m.version + 1, moved_at = moment, activity = weir.activity(), term = term_now,
+    set version = m.version + 1, moved_at = moment, activity = weir.activity(), term = term_now, term_since = marks.term_since,
         line = least(first_worker, (
             select o.ready_at from weir.orgs o where o.queue = named.id and o.ready_at >= marks.line order by o.ready_at limit 1
         )),
-        expiry = least(first_worker + term_now, (
+        suspects = least(first_worker, (
+            select g.due from weir.groups g where g.queue = named.id and g.suspect and g.due >= marks.suspects order by g.due limit 1
+        )),
+        expiry = least(case when first_worker > marks.term_since then first_worker + term_now else first_worker end, (
             select g.expires_at from weir.groups g where g.queue = named.id and g.expires_at >= marks.expiry order by g.expires_at limit 1
         )),
         batch = next.batch,
@@ -126,10 +137,11 @@ begin
     perform from weir.marks_of(queue_id) m
     where exists (select from weir.orgs o where o.queue = queue_id and o.ready_at < m.line offset 0)
         or exists (select from weir.groups g where g.queue = queue_id and g.expires_at < m.expiry offset 0)
+        or exists (select from weir.groups g where g.queue = queue_id and g.suspect and g.due < m.suspects offset 0)
         or exists (select from weir.arrivals a where a.queue = queue_id and a.batch < m.batch and a.batch <> all (m.late_batches) offset 0);
     if found then
         update weir.marks m
-        set version = m.version + 1, line = default, expiry = default, batch = default, late_batches = default, activity = null
+        set version = m.version + 1, line = default, expiry = default, suspects = default, batch = default, late_batches = default, activity = null
         where m.queue = queue_id;
     end if;
     return found;

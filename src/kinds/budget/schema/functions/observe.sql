@@ -7,7 +7,7 @@ create or replace function weir.pressure(
 ) language sql set enable_seqscan = off set jit = off as $$
     with suspected as materialized (
         select g.org_id, count(*) as groups, min(g.due) as oldest
-        from weir.groups g where g.queue = queue_id and g.suspect and g.due is not null group by g.org_id
+        from weir.suspects_of(queue_id) g group by g.org_id
     ), in_line as materialized (
         select o.id from weir.orgs_in_line(queue_id, moment) o order by o.ready_at limit 2000
     ), busy as materialized (

@@ -29,8 +29,8 @@ $$;
 
 -- Gives rows to the orgs that have none. The caller has had the queue's lock since an earlier statement.
 create or replace function weir.add_orgs(queue_id int, names text[]) returns void language sql as $$
-    insert into weir.orgs (id, queue, cap, rate, first_due, name)
-    select weir.id_of(queue_id, new.name), queue_id, q.default_limit, q.spec -> 'rate', null, new.name
+    insert into weir.orgs (id, queue, cap, rate, first_due, later_due, name)
+    select weir.id_of(queue_id, new.name), queue_id, q.default_limit, q.spec -> 'rate', null, null, new.name
     from (select distinct unnest(names)) new (name), weir.queues q
     where q.id = queue_id and (select o.id from weir.org_row(weir.id_of(queue_id, new.name)) o) is null
 $$;
@@ -59,7 +59,8 @@ create or replace function weir.account(org_ids uuid[], change int, dues timesta
 returns void language plpgsql as $$
 declare
     joined timestamptz;
-    served timestamptz := case when change > 0 then clock_timestamp() end;
+    moment timestamptz := clock_timestamp();
+    served timestamptz := case when change > 0 then moment end;
 begin
     if coalesce(cardinality(org_ids), 0) = 0 then
         return;
@@ -68,16 +69,20 @@ begin
     update weir.orgs o
     set version = o.version + 1, used = o.used + mentioned.times * change, served_at = coalesce(served, o.served_at),
         down_since = case when not sink_works then o.down_since end, down_cause = case when not sink_works then o.down_cause end,
-        (first_due, ready_at) = (
-            select g.due, case when o.used + mentioned.times * change < o.cap then
-                greatest(g.due, o.paused_until, served, o.served_at, least(o.ready_at, joined))
+        (first_due, later_due, ready_at) = (
+            select first.due, later.due, case when first.due is not null and o.used + mentioned.times * change < o.cap then
+                greatest(first.due, o.paused_until, served, o.served_at, least(o.ready_at, joined))
             end
-            from weir.groups g
-            where g.org_id = o.id and g.due >= least(o.first_due, mentioned.due) and not g.suspect
-            order by g.due limit 1
+            -- The two are looked for apart, since delayed groups that were removed leave dead rows between them.
+            from (select case when least(o.later_due, mentioned.later_due) is not null then (
+                select g.due from weir.due_groups(o.id, greatest(least(o.later_due, mentioned.later_due), moment), 'infinity', 1) g
+            ) end offset 0) later (due), lateral (
+                select coalesce((select g.due from weir.due_groups(o.id, least(o.first_due, mentioned.due), moment, 1) g), later.due) offset 0
+            ) first (due)
         )
     from (
-        select (select * from weir.org_place(named.id)) as place, count(*)::int as times, min(named.due) as due
+        select (select * from weir.org_place(named.id)) as place, count(*)::int as times, min(named.due) as due,
+            min(named.due) filter (where named.due > moment) as later_due
         from unnest(org_ids, dues) named (id, due) group by named.id
     ) mentioned
     where o.ctid = mentioned.place;

@@ -41,7 +41,7 @@ begin
     select * into head from weir.first_job(group_id, held.head_id);
     if held.due is not null and coalesce(head.id > job_id or head.attempts = 0, true) then
         update weir.groups g
-        set due = case when head.id is not null then greatest(least(g.due, clock_timestamp()), head.run_at) end,
+        set due = case when head.id is not null then greatest(least(g.due, clock_timestamp()), head.run_at, case when head.suspect then clock_timestamp() end) end,
             changed_at = clock_timestamp(), head_id = head.id, head_at = head.enqueued_at,
             alone = coalesce(head.attempts > 0, false), suspect = coalesce(head.suspect, false),
             down_since = case when head.id < job_id then g.down_since end

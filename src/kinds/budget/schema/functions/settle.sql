@@ -33,7 +33,7 @@ begin
         set changed_at = moment,
             (lease, term, expires_at, job_ids, claim_id, down_since, down_until, cancelled) = (null, null, null, null, null, null, null, null),
             (due, head_id, has_backlog, head_at, alone, suspect) = (
-                select case when g.blocked_by is null and head.id is not null then greatest(head.run_at, coalesce(
+                select case when g.blocked_by is null and head.id is not null then greatest(head.run_at, case when head.suspect then moment end, coalesce(
                         next, greatest(head.enqueued_at, (select least(o.first_due - interval '1us', moment) from weir.org_row(g.org_id) o))
                     )) end,
                     head.id, head.id is not null, head.enqueued_at, coalesce(head.attempts > 0, false), coalesce(head.suspect, false)

@@ -41,6 +41,7 @@ end $$;
 create or replace function weir.acquire(queue text, org text, key text) returns bigint language plpgsql as $$
 #variable_conflict use_variable
 declare
+    joined timestamptz := weir.join_workers();
     named weir.queues := weir.queue_named(queue);
     lease_term interval := weir.lease_term(named);
     -- No queue has a negative id, so no group of jobs has this one.
@@ -58,7 +59,6 @@ begin
     if weir.has_room(tenant) is not true or weir.allowance(tenant) <= 0 or weir.is_leased(slot_id) then
         return null;
     end if;
-    perform weir.join_workers();
     delete from weir.groups g where g.ctid = (select * from weir.group_place(slot_id));
     insert into weir.groups as g (id, org_id, queue, changed_at, head_id, lease, term, expires_at, job_ids, org, name)
     values (slot_id, tenant.id, named.id, clock_timestamp(), null, nextval('weir.leases'), lease_term, clock_timestamp() + lease_term, '{}', org, key)

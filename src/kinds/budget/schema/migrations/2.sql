@@ -33,6 +33,8 @@ alter table weir.orgs
     add primary key (id, version),
     -- No group in its line is due before this. Null if the line is empty.
     add column first_due timestamptz default '-infinity',
+    -- The same for those that were not yet due when this row was last written.
+    add column later_due timestamptz default '-infinity',
     -- Whether its sink last turned it away only to slow it down.
     add column is_throttled boolean not null default false,
     -- As {jobs, seconds}: the rate in force, and the one that budget.query last gave.
@@ -56,6 +58,8 @@ create table weir.marks (
     -- No org has an earlier place in line, and no lease an earlier end.
     line timestamptz not null default '-infinity',
     expiry timestamptz not null default '-infinity',
+    -- No group that a worker died with is due earlier.
+    suspects timestamptz not null default '-infinity',
     -- Every arrival is in this batch, a later one, or one of the late ones.
     batch bigint not null default 1,
     late_batches bigint[] not null default '{0}',
@@ -63,6 +67,8 @@ create table weir.marks (
     moved_at timestamptz not null default '-infinity',
     activity bigint,
     term interval,
+    -- Whoever has begun since this time has that term.
+    term_since timestamptz,
     primary key (queue, version)
 );
 insert into weir.marks (queue) select id from weir.queues;
