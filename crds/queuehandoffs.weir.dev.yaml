@@ -121,8 +121,39 @@ spec:
                 maximum: 1000.0
                 minimum: 1.0
                 type: integer
+              passThrough:
+                description: Sends every command that the gateway does not serve on to Redis.
+                nullable: true
+                properties:
+                  passwordSecretRef:
+                    description: That user's password.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key within the Secret.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  username:
+                    description: A user with fewer rights than the gateway.
+                    maxLength: 256
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
               queues:
-                description: The keys of lists or sorted sets. Any other key is refused.
+                description: >-
+                  The keys of lists or sorted sets. A pop on any other is refused, or passed
+                  through.
                 items:
                   maxLength: 512
                   minLength: 1
@@ -474,6 +505,10 @@ spec:
             - queues
             - redis
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .passThrough
+              message: "passThrough does not work with a Cluster: remove it, and give consumers a second client for their other commands"
+              rule: "!has(self.passThrough) || self.redis.mode != 'Cluster'"
           status:
             default: {}
             description: The state of the resource and of its queues.

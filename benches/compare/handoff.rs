@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::{
     measure::{p99, peer},
     scaled,
-    support::{Gateway, Keyspace, Redis, RedisCluster},
+    support::{Gateway, Keyspace, Redis, RedisCluster, frameworks::FRAMEWORKS},
     table::{
         Figure::{self, Bytes, Count, Rate, Time},
         Row, Table,
@@ -26,6 +26,9 @@ pub enum Way {
 }
 
 pub async fn run(table: &mut Table) {
+    if table.wants("consumers") {
+        consumers(table).await;
+    }
     if !table.wants("handoff") {
         return;
     }
@@ -60,11 +63,13 @@ pub async fn run(table: &mut Table) {
     );
     table.add(
         Row::new("One consumer", ours(Way::List, 1, 20_000, 100).await)
-            .beside("raw", raw(1, 20_000, 100).await),
+            .beside("raw", raw(1, 20_000, 100).await)
+            .needs_ratio(0.6),
     );
     table.add(
         Row::new("64 consumers, 100 KB", ours(Way::List, 64, 6400, 100_000).await)
-            .beside("raw", raw(64, 6400, 100_000).await),
+            .beside("raw", raw(64, 6400, 100_000).await)
+            .needs_ratio(0.5),
     );
     table.add(
         Row::new("Push to delivery, idle, p99", Time(latency(&redis, &gateway).await))
@@ -88,7 +93,63 @@ pub async fn run(table: &mut Table) {
     table
         .add(Row::new("64 consumers, on a Cluster", on_cluster).beside("Weir on one server", list));
     drop((gateway, cluster));
-    crowd(table, &redis, Gateway::start(address, &["q"], json!({})).await).await;
+
+    let gateway = Gateway::start(address, &["q"], json!({"passThrough": {}})).await;
+    for (case, clients, transaction) in [
+        ("INCR, 64 clients", 64, false),
+        ("INCR, one client", 1, false),
+        ("MULTI, 64 clients", 64, true),
+    ] {
+        let mut rounds = Vec::new();
+        for _ in 0..3 {
+            rounds.push([
+                pass(&gateway.url(), clients, transaction).await,
+                pass(&redis.url(), clients, transaction).await,
+            ]);
+        }
+        let [ours, direct] =
+            [0, 1].map(|way| Figure::median(rounds.iter().map(|round| round[way])));
+        table.add(
+            Row::new(format!("Passed through: {case}"), ours)
+                .beside("direct", direct)
+                .needs_ratio(0.7),
+        );
+    }
+    crowd(table, &redis, gateway).await;
+}
+
+async fn consumers(table: &mut Table) {
+    for framework in FRAMEWORKS {
+        let (direct, through) = tokio::join!(framework.run(false), framework.run(true));
+        eprintln!("{}: through the gateway {through:?}, direct {direct:?}", framework.name);
+        let count = |jobs: &[usize]| Count(jobs.len() as u64);
+        let lost = Row::new(format!("{}, jobs lost", framework.name), count(&through.lost));
+        table.add(lost.beside("direct", count(&direct.lost)).needs_within(count(&direct.lost)));
+        let twice =
+            Row::new(format!("{}, jobs done twice", framework.name), count(&through.done_twice));
+        table.add(twice.beside("direct", count(&direct.done_twice)));
+    }
+}
+
+/// Each client sends one command, or one transaction of two, at a time.
+async fn pass(url: &str, clients: u64, transaction: bool) -> Figure {
+    let each = 20_000.min(128_000 / clients);
+    let work = |mut connection: MultiplexedConnection| async move {
+        let (single, both) =
+            (cmd("INCR").arg("n").take(), redis::pipe().atomic().incr("n", 1).incr("m", 1).clone());
+        for _ in 0..each {
+            match transaction {
+                true => both.exec_async(&mut connection).await.unwrap(),
+                false => single.exec_async(&mut connection).await.unwrap(),
+            }
+        }
+    };
+    let (connections, started) =
+        (join_all((0..clients).map(|_| connect(url))).await, Instant::now());
+    futures::future::try_join_all(connections.into_iter().map(|it| tokio::spawn(work(it))))
+        .await
+        .unwrap();
+    Figure::rate(each * clients, started.elapsed())
 }
 
 async fn connect(url: &str) -> MultiplexedConnection {
@@ -184,7 +245,7 @@ async fn crowd(table: &mut Table, redis: &Redis, gateway: Gateway) {
     }
     table.add(
         Row::new("Peak RSS, 10000 blocked clients", Bytes(gateway.process.peak_rss()))
-            .needs_within(Bytes(128 << 20)),
+            .needs_within(Bytes(64 << 20)),
     );
     table.add(
         Row::new("Redis's connections then", connections[1])

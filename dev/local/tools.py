@@ -41,7 +41,11 @@ GROUPS = {
         ("postgres", "initdb", "pg_dump", "pg_isready", "psql"), conda=("postgresql==18.6",)
     ),
     "clickhouse": Group((), pip=("--no-deps", "chdb-core==26.12.0")),
-    "clients": Group((), pip=("psycopg[binary]==3.3.2", "redis==7.1.0")),
+    "clients": Group((), pip=("psycopg[binary]==3.3.2", "redis==8.2.1")),
+    "frameworks": Group(
+        (),
+        pip=("celery[redis]==5.7.0", "dramatiq==2.2.1", "huey==3.6.1", "packaging", "rq==3.1.0"),
+    ),
     "helm": Group(("helm",), conda=("kubernetes-helm==4.2.0",)),
     "prometheus": Group(("prometheus",), conda=("prometheus==2.34.0",)),
     "s3": Group(("weed",), conda=("seaweedfs==4.18",)),
@@ -58,6 +62,7 @@ GROUPS = {
             "graphile-worker@0.18.0",
             "ioredis@6.2.0",
             "pg-boss@12.40.0",
+            "redis@6.4.0",
         ),
     ),
     "awa": Group((), pip=("awa-pg==0.6.9", "psycopg[binary]==3.3.2")),

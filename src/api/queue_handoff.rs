@@ -26,10 +26,14 @@ use super::{
     printcolumn(name = "Dead", type_ = "integer", json_path = ".status.deadLetters")
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = rule(
+    "!has(self.passThrough) || self.redis.mode != 'Cluster'",
+    "passThrough does not work with a Cluster: remove it, and give consumers a second client for their other commands",
+).at("passThrough"))]
 pub struct QueueHandoffSpec {
     /// The Redis that holds the queues.
     pub redis: RedisEndpoint,
-    /// The keys of lists or sorted sets. Any other key is refused.
+    /// The keys of lists or sorted sets. A pop on any other is refused, or passed through.
     #[schemars(length(min = 1, max = 128), inner(length(min = 1, max = 512)), extend("x-kubernetes-list-type" = "set"))]
     pub queues: Vec<String>,
     /// What acknowledges an element: `ACK` (Explicit), or also asking for more (NextPop).
@@ -44,6 +48,8 @@ pub struct QueueHandoffSpec {
     pub max_deliveries: i32,
     /// Where consumers connect.
     pub listen: Listen,
+    /// Sends every command that the gateway does not serve on to Redis.
+    pub pass_through: Option<PassThrough>,
     #[serde(flatten)]
     pub common: Common,
 }
@@ -75,6 +81,17 @@ pub struct Listen {
     pub password_secret_ref: SecretKeyRef,
     /// Serves TLS with `tls.crt` and `tls.key` of this Secret.
     pub tls: Option<Tls>,
+}
+
+/// The Redis user that consumers' other commands run as. By default it is the gateway's own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PassThrough {
+    /// A user with fewer rights than the gateway.
+    #[schemars(length(min = 1, max = 256))]
+    pub username: Option<String>,
+    /// That user's password.
+    pub password_secret_ref: Option<SecretKeyRef>,
 }
 
 fn default_port() -> i32 {
@@ -116,8 +133,10 @@ impl Spec for QueueHandoffSpec {
 
     fn secret_names(&self) -> BTreeSet<String> {
         let tls = self.listen.tls.iter().map(|tls| &tls.secret_name);
+        let passed = self.pass_through.iter().flat_map(|it| &it.password_secret_ref);
         self.redis
             .secret_names()
+            .chain(passed.map(|key| &key.name))
             .chain([&self.listen.password_secret_ref.name])
             .chain(tls)
             .cloned()

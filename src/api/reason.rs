@@ -131,6 +131,8 @@ reasons! {
         SecretInvalid,
         /// A TLS handshake failed.
         TlsFailed,
+        /// A consumer has sent the gateway a command that was refused.
+        ConsumerRefused,
         /// The stored data belongs to another resource.
         OwnedElsewhere,
         /// The stored data was written by a later release.

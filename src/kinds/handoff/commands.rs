@@ -2,7 +2,7 @@
 
 use super::{
     config::{Config, Settings, claim},
-    exchange::{Exchange, Keys},
+    exchange::{Answer, Exchange, Keys, Outcome},
 };
 use crate::{
     api::{Problem, queue_handoff::QueueHandoffSpec},
@@ -17,7 +17,9 @@ pub async fn once(assignment: &Assignment<QueueHandoffSpec>) -> Result<Vec<Strin
     for name in &assignment.spec.queues {
         let (keys, mut restored) = (Keys::new(name), 0);
         let reap = Exchange { reap: Some(u64::MAX), ..Exchange::default() };
-        while let reaped @ 1.. = reap.run(&redis, &keys, &settings).await?.reaped {
+        while let Outcome::Done(Answer { reaped: reaped @ 1.., .. }) =
+            reap.run(&redis, &keys, &settings).await?
+        {
             restored += reaped;
         }
         lines.push(format!("{name:?}: {restored} lapsed holds restored"));
@@ -35,10 +37,14 @@ pub async fn dead_letters(
 /// Checks the Secrets, Redis, and that the queues are free to take.
 pub async fn check(assignment: &Assignment<QueueHandoffSpec>) -> Vec<Problem> {
     let redis = async {
-        let election = Config::of(assignment)?.election(assignment.spec.common.lease_duration.0);
+        let config = Config::of(assignment)?;
+        let election = config.election(assignment.spec.common.lease_duration.0);
         let safety = election.survey().await?.safety();
         for claim in claims(assignment) {
             claim.check(&election.redis).await?;
+        }
+        if let Some(pass_through) = &config.pass_through {
+            pass_through.connect(&election.redis, false, Default::default()).await?;
         }
         safety.problem().cloned().map_or(Ok(()), Err)
     };

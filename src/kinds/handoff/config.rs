@@ -9,7 +9,7 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{OWNER_RECORD, exchange::CALLS};
+use super::{OWNER_RECORD, exchange::CALLS, pass_through};
 use crate::{
     api::{
         Problem, Reason,
@@ -28,6 +28,7 @@ use crate::{
 pub struct Config {
     pub redis: RedisSettings,
     pub port: u16,
+    pub pass_through: Option<pass_through::Config>,
     /// The lease that picks the one replica that answers commands.
     election_key: String,
 }
@@ -37,6 +38,7 @@ impl Config {
         Ok(Self {
             redis: RedisSettings::resolve(&assignment.spec.redis, &assignment.secrets)?,
             port: assignment.spec.listen.port as u16,
+            pass_through: pass_through::Config::of(assignment)?,
             election_key: format!("weir:queuehandoff:{}:worker", assignment.id),
         })
     }

@@ -1,33 +1,83 @@
 //! What one queue's task holds in Redis, and what it has yet to tell Redis of that.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
+    net::IpAddr,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use tokio::{sync::oneshot, time::Instant};
 
-use super::exchange::{Answer, Exchange, HoldId, PLACE_BITS};
+use super::exchange::{Answer, Exchange, Found, HoldId, PLACE_BITS, RefusalList, Search};
 
-/// The most of each kind of change in one script.
-const STEP: usize = 1000;
-pub const EXPIRED: &str = "ERR the hold has expired, and the element has gone back to its queue";
+/// The most of each kind of change in one script. Some services take 3,999 arguments at most.
+const STEP: usize = 500;
 
-/// Tells a client what came of its `ACK`, `NACK` or `EXTEND`.
-pub type Done = oneshot::Sender<Result<(), String>>;
+/// Tells a client whether the hold that it named was there, or the error to reply with.
+pub type Done = oneshot::Sender<Result<bool, String>>;
+
+/// How a hold ended, if not by the word of the connection that took it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    /// It went back at `ackTimeout`.
+    Lapsed,
+    /// Another connection settled it, or another gateway restored it.
+    Gone,
+}
+
+/// Where the connection that took an element can see that.
+pub type Fate = Arc<OnceLock<Ending>>;
+
+/// Who took an element, and when on Redis's clock.
+#[derive(Clone, Copy)]
+pub struct Taker {
+    pub peer: IpAddr,
+    pub at: u64,
+}
+
+struct Hold {
+    /// When it goes back unless it is acknowledged.
+    due: Instant,
+    taker: Taker,
+    /// Whether its consumer may have given its pop up.
+    is_doubtful: bool,
+    fate: Fate,
+}
+
+struct Ack {
+    id: HoldId,
+    /// Set if its consumer has only asked for more.
+    implied_by: Option<Taker>,
+    done: Option<Done>,
+}
+
+#[derive(Default)]
+struct Return {
+    /// Set if it costs a delivery.
+    charged_for: Option<Taker>,
+    done: Option<Done>,
+}
 
 #[derive(Default)]
 pub struct Holds {
-    /// When each goes back unless it is acknowledged.
-    live: BTreeMap<HoldId, Instant>,
+    live: BTreeMap<HoldId, Hold>,
     /// These stay until Redis has confirmed them.
-    acks: VecDeque<(HoldId, Option<Done>)>,
-    returns: BTreeMap<HoldId, (bool, Option<Done>)>,
+    acks: VecDeque<Ack>,
+    returns: BTreeMap<HoldId, Return>,
     renewals: VecDeque<HoldId>,
     void: Option<u64>,
+    refused: VecDeque<(IpAddr, Option<Done>)>,
+    /// These are sent once, since a second could settle an equal element.
+    searches: VecDeque<(Search, Option<Done>)>,
+    /// How many were live after the last renewal.
+    renewed: usize,
+    /// The version of Redis's list of refusals, and until when each address's reaches.
+    refusals_version: u64,
+    refusals: HashMap<IpAddr, u64>,
 }
 
-fn tell(done: Option<Done>, outcome: Result<(), &str>) {
+fn tell(done: Option<Done>, outcome: Result<bool, &str>) {
     // The client may have gone.
     let _ = done.map(|done| done.send(outcome.map_err(str::to_owned)));
 }
@@ -38,42 +88,74 @@ impl Holds {
     }
 
     pub fn has_news(&self) -> bool {
-        !(self.acks.is_empty()
-            && self.returns.is_empty()
-            && self.renewals.is_empty()
-            && self.void.is_none())
+        self.backlog() > 0 || !self.searches.is_empty() || self.void.is_some()
     }
 
-    pub fn add(&mut self, id: HoldId, timeout: Duration) {
-        self.live.insert(id, Instant::now() + timeout);
+    fn backlog(&self) -> usize {
+        self.acks.len().max(self.returns.len()).max(self.renewals.len()).max(self.refused.len())
     }
 
-    pub fn ack(&mut self, id: HoldId, done: Option<Done>) {
+    pub fn add(&mut self, id: HoldId, taker: Taker, timeout: Duration) -> Fate {
+        let fate = Fate::default();
+        self.live.insert(
+            id,
+            Hold { due: Instant::now() + timeout, taker, is_doubtful: false, fate: fate.clone() },
+        );
+        fate
+    }
+
+    pub fn ack(&mut self, id: HoldId, is_implied: bool, done: Option<Done>) {
         match self.live.remove(&id) {
-            Some(_) => self.acks.push_back((id, done)),
-            None => tell(done, Err(EXPIRED)),
+            Some(hold) => {
+                self.acks.push_back(Ack { id, implied_by: is_implied.then_some(hold.taker), done })
+            }
+            None => tell(done, Ok(false)),
         }
     }
 
-    pub fn extend(&mut self, id: HoldId, timeout: Duration, done: Done) {
+    pub fn extend(&mut self, id: HoldId, timeout: Duration, done: Option<Done>) {
         tell(
-            Some(done),
-            self.live.get_mut(&id).map(|due| *due = Instant::now() + timeout).ok_or(EXPIRED),
+            done,
+            Ok(self.live.get_mut(&id).map(|hold| hold.due = Instant::now() + timeout).is_some()),
         );
     }
 
     pub fn give_back(&mut self, id: HoldId, delivered: bool, done: Option<Done>) {
         match self.live.remove(&id) {
-            Some(_) => drop(self.returns.insert(id, (delivered, done))),
-            None => tell(done, Err(EXPIRED)),
+            Some(hold) => drop(
+                self.returns
+                    .insert(id, Return { charged_for: delivered.then_some(hold.taker), done }),
+            ),
+            None => tell(done, Ok(false)),
         }
+    }
+
+    pub fn doubt(&mut self, id: HoldId) {
+        self.live.entry(id).and_modify(|hold| hold.is_doubtful = true);
+    }
+
+    pub fn search(&mut self, search: Search, done: Done) {
+        self.searches.push_back((search, Some(done)));
+    }
+
+    pub fn note_refusal(&mut self, peer: IpAddr, done: Done) {
+        self.refused.push_back((peer, Some(done)));
     }
 
     pub fn give_back_overdue(&mut self) {
         let now = Instant::now();
-        self.returns.extend(
-            self.live.extract_if(.., |_, due| *due <= now).map(|(id, _)| (id, (true, None))),
-        );
+        for (id, hold) in self.live.extract_if(.., |_, hold| hold.due <= now) {
+            let _ = hold.fate.set(Ending::Lapsed);
+            self.returns.insert(
+                id,
+                Return { charged_for: (!hold.is_doubtful).then_some(hold.taker), done: None },
+            );
+        }
+    }
+
+    /// Only a renewal shows which holds other replicas have settled, so many new ones call for one.
+    pub fn have_piled_up(&self) -> bool {
+        self.renewals.is_empty() && self.live.len() > 2 * self.renewed + 2000
     }
 
     pub fn renew_all(&mut self) {
@@ -82,34 +164,99 @@ impl Holds {
 
     /// The next changes to send. Nothing may be taken or reaped unless the second value is true, since
     /// changes are left that must come first.
-    pub fn next(&self) -> (Exchange, bool) {
+    pub fn next(&mut self) -> (Exchange, bool) {
+        self.heed_refusals();
+        let is_caught_up = self.backlog() <= STEP;
+        let searches = self.searches.iter().take(if is_caught_up { STEP } else { 0 });
         let exchange = Exchange {
-            acks: self.acks.iter().take(STEP).map(|(id, _)| *id).collect(),
+            acks: self.acks.iter().take(STEP).map(|ack| ack.id).collect(),
             returns: self
                 .returns
                 .iter()
                 .rev()
                 .take(STEP)
-                .map(|(id, (delivered, _))| (*id, *delivered))
+                .map(|(id, it)| (*id, it.charged_for.is_some()))
                 .collect(),
             renewals: self.renewals.iter().take(STEP).copied().collect(),
+            searches: searches.map(|(search, _)| search.clone()).collect(),
+            refused: self.refused.iter().take(STEP).map(|(peer, _)| *peer).collect(),
+            refusals_version: Some(self.refusals_version),
             void: self.void,
             ..Exchange::default()
         };
-        (exchange, self.acks.len().max(self.returns.len()).max(self.renewals.len()) <= STEP)
+        (exchange, is_caught_up)
     }
 
-    pub fn confirm(&mut self, sent: &Exchange, answer: &Answer) {
-        for ((_, done), was_held) in self.acks.drain(..sent.acks.len()).zip(&answer.acked) {
-            tell(done, was_held.then_some(()).ok_or(EXPIRED));
+    /// What a consumer held when it was refused is neither acknowledged by asking for more, nor charged.
+    fn heed_refusals(&mut self) {
+        if self.refusals.is_empty() {
+            return;
         }
-        for (_, done) in sent.returns.iter().filter_map(|(id, _)| self.returns.remove(id)) {
-            tell(done, Ok(()));
+        let was_refused = |taker: &Option<Taker>| {
+            taker.is_some_and(|taker| {
+                self.refusals.get(&taker.peer).is_some_and(|until| taker.at <= *until)
+            })
+        };
+        for given in
+            self.returns.values_mut().rev().take(STEP).filter(|it| was_refused(&it.charged_for))
+        {
+            given.charged_for = None;
         }
-        for index in &answer.lost {
-            self.live.remove(&sent.renewals[*index]);
+        self.acks.retain_mut(|ack| {
+            let stands = !was_refused(&ack.implied_by);
+            if !stands {
+                self.returns.insert(ack.id, Return { charged_for: None, done: ack.done.take() });
+            }
+            stands
+        });
+    }
+
+    /// Takes in an answer that says only who has been refused. Nothing else of `sent` was done.
+    pub fn learn(&mut self, sent: &Exchange, list: RefusalList) {
+        self.refused.drain(..sent.refused.len()).for_each(|(_, done)| tell(done, Ok(true)));
+        // Redis forgets a refusal long before the holds that it concerns need end.
+        let takers = self.live.values().map(|hold| hold.taker);
+        let takers = takers.chain(self.acks.iter().filter_map(|it| it.implied_by));
+        let oldest = takers
+            .chain(self.returns.values().filter_map(|it| it.charged_for))
+            .map(|it| it.at)
+            .min();
+        self.refusals.retain(|_, until| oldest.is_some_and(|oldest| oldest <= *until));
+        self.refusals.extend(list.reaches);
+        self.refusals_version = list.version;
+    }
+
+    pub fn confirm(&mut self, sent: &Exchange, answer: &Answer, timeout: Duration) {
+        for (ack, was_held) in self.acks.drain(..sent.acks.len()).zip(&answer.acked) {
+            tell(ack.done, Ok(*was_held));
         }
+        for ((id, _), was_held) in sent.returns.iter().zip(&answer.returned) {
+            tell(self.returns.remove(id).and_then(|it| it.done), Ok(*was_held));
+        }
+        let searches: Vec<_> = self.searches.drain(..answer.found.len()).collect();
+        for ((_, done), found) in searches.into_iter().zip(&answer.found) {
+            tell(
+                done,
+                match found {
+                    Found::One => Ok(true),
+                    Found::None => Ok(false),
+                    Found::Several => Err(
+                        "ERR several consumers hold an equal element: under NextPop, settle it on the connection that took it",
+                    ),
+                },
+            );
+        }
+        let lost = answer.lost.iter().map(|index| &sent.renewals[*index]);
+        for hold in lost.chain(&answer.settled).filter_map(|id| self.live.remove(id)) {
+            let _ = hold.fate.set(Ending::Gone);
+        }
+        answer.extended.iter().for_each(|id| self.extend(*id, timeout, None));
         self.renewals.drain(..sent.renewals.len());
+        self.renewed = if sent.renewals.is_empty() {
+            self.renewed.min(self.live.len())
+        } else {
+            self.live.len()
+        };
         self.void = None;
     }
 
@@ -117,20 +264,30 @@ impl Holds {
     pub fn undo(&mut self, sent: &Exchange) {
         if let Some(take) = sent.take {
             self.void = Some(take.number);
-            self.returns.extend(
-                (0..take.count as u64)
-                    .map(|place| (take.number << PLACE_BITS | place, (false, None))),
-            );
+            self.take_back((0..take.count as u64).map(|place| take.number << PLACE_BITS | place));
         }
     }
 
-    /// Tells clients that Redis has not confirmed their word. It is still sent until Redis does.
+    /// Has elements that reached no consumer go back, at no cost.
+    pub fn take_back(&mut self, ids: impl Iterator<Item = HoldId>) {
+        for id in ids {
+            self.live.remove(&id);
+            self.returns.insert(id, Return::default());
+        }
+    }
+
+    /// Tells clients that Redis has not confirmed their word. But for searches, it is still sent until Redis does.
     pub fn apologize(&mut self, error: &str) {
-        let waiting = self
-            .acks
-            .iter_mut()
-            .map(|it| &mut it.1)
-            .chain(self.returns.values_mut().map(|it| &mut it.1));
-        waiting.for_each(|done| tell(done.take(), Err(error)));
+        let waiting = self.acks.iter_mut().map(|it| &mut it.done);
+        let waiting = waiting.chain(self.returns.values_mut().map(|it| &mut it.done));
+        let waiting = waiting.chain(self.searches.iter_mut().map(|(_, done)| done));
+        waiting
+            .chain(self.refused.iter_mut().map(|(_, done)| done))
+            .for_each(|done| tell(done.take(), Err(error)));
+    }
+
+    /// Call this only while no exchange is under way.
+    pub fn drop_searches(&mut self) {
+        self.searches.clear();
     }
 }

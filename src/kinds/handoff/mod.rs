@@ -1,7 +1,8 @@
 //! The QueueHandoff engine: a gateway that speaks Redis's protocol for blocking pops.
 //!
 //! A `client` turns each pop into a `waiter`. Each `queue` has one task, which serves all its waiters
-//! and settles all its holds through one script, in `exchange`.
+//! and settles all its holds through one script, in `exchange`. Other commands go to `pass_through`, or
+//! become `refusals`.
 
 mod client;
 mod commands;
@@ -9,11 +10,12 @@ mod config;
 mod exchange;
 mod holds;
 mod parse;
+mod pass_through;
 mod queue;
+mod refusals;
 mod resp;
 mod schedule;
 mod status;
-mod unacked;
 mod waiter;
 mod watcher;
 mod wire;

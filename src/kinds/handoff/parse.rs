@@ -18,7 +18,7 @@ pub enum End {
 }
 
 impl End {
-    /// Its name in `exchange.lua`, which stores it in each hold.
+    /// Its name in the script, which stores it in each hold.
     pub fn name(self) -> &'static str {
         match self {
             Self::Left => "Left",
@@ -34,6 +34,7 @@ impl End {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Pop<'a> {
     pub keys: &'a [&'a [u8]],
     pub end: End,
@@ -48,6 +49,17 @@ pub enum Verdict {
     Ack,
     Nack,
     Extend,
+}
+
+impl Verdict {
+    /// Its name in the script.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ack => "Ack",
+            Self::Nack => "Nack",
+            Self::Extend => "Extend",
+        }
+    }
 }
 
 pub enum Command<'a> {
@@ -66,14 +78,40 @@ pub enum Command<'a> {
     Info,
     /// `COMMAND`, which is answered with no commands.
     Catalogue,
+    Select(i64),
+    SetName(&'a [u8]),
     /// What clients send on connecting, and the gateway has no use for.
     Courtesy,
     Quit,
+    /// One that only Redis could answer.
+    Other,
+}
+
+/// A command's name in lower case. It is empty if the word is longer than any name.
+pub struct Name {
+    letters: [u8; 32],
+    length: usize,
+}
+
+impl Name {
+    pub fn of(word: &[u8]) -> Self {
+        let (mut letters, word) = ([0; 32], if word.len() > 32 { &[] } else { word });
+        letters.iter_mut().zip(word).for_each(|(letter, byte)| *letter = byte.to_ascii_lowercase());
+        Self { letters, length: word.len() }
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.letters[..self.length]).unwrap_or_default()
+    }
+
+    pub fn is_pop(&self) -> bool {
+        matches!(self.as_str(), "blpop" | "brpop" | "bzpopmin" | "bzpopmax" | "blmpop" | "bzmpop")
+    }
 }
 
 /// `words` has one at least. An error is the reply.
 pub fn parse<'a>(words: &'a [&'a [u8]]) -> Result<Command<'a>, String> {
-    let name = String::from_utf8_lossy(&words[0][..words[0].len().min(64)]).to_ascii_lowercase();
+    let name = Name::of(words[0]);
     let single = |end, keys, timeout| {
         Ok(Command::Pop(Pop { keys, end, count: None, timeout: duration(timeout)? }))
     };
@@ -97,32 +135,28 @@ pub fn parse<'a>(words: &'a [&'a [u8]]) -> Result<Command<'a>, String> {
         ("auth", [user, password]) => Ok(Command::Auth([user, password])),
         ("ping", []) => Ok(Command::Ping(None)),
         ("ping" | "echo", [text]) => Ok(Command::Ping(Some(text))),
-        ("select", [b"0"]) => Ok(Command::Courtesy),
-        ("select", [_]) => {
-            Err("ERR the gateway has only database 0: spec.redis.url picks the one behind it"
-                .into())
-        }
-        ("client", [what, _, ..]) if is(what, "setname") || is(what, "setinfo") => {
-            Ok(Command::Courtesy)
-        }
+        ("select", [number]) => integer(number)
+            .map(Command::Select)
+            .ok_or("ERR value is not an integer or out of range".into()),
+        ("client", [what, name]) if is(what, "setname") => Ok(Command::SetName(name)),
+        ("client", [what, _, ..]) if is(what, "setinfo") => Ok(Command::Courtesy),
         ("info", _) => Ok(Command::Info),
         ("command", _) => Ok(Command::Catalogue),
         ("quit", _) => Ok(Command::Quit),
-        (
-            "blpop" | "brpop" | "bzpopmin" | "bzpopmax" | "blmpop" | "bzmpop" | "ack" | "nack"
-            | "extend",
-            _,
-        )
-        | ("auth" | "ping" | "echo" | "select", _) => {
-            Err(format!("ERR wrong number of arguments for '{name}' command"))
+        (text, _)
+            if name.is_pop()
+                || matches!(
+                    text,
+                    "ack" | "nack" | "extend" | "auth" | "ping" | "echo" | "select"
+                ) =>
+        {
+            Err(format!("ERR wrong number of arguments for '{text}' command"))
         }
-        _ => Err(format!(
-            "ERR unknown command '{name}': this gateway serves blocking pops only, so send it to Redis"
-        )),
+        _ => Ok(Command::Other),
     }
 }
 
-fn is(word: &[u8], keyword: &str) -> bool {
+pub fn is(word: &[u8], keyword: &str) -> bool {
     word.eq_ignore_ascii_case(keyword.as_bytes())
 }
 

@@ -2,7 +2,7 @@
 //!
 //! It has connections of its own, so a shard that is stuck holds up no other queue.
 
-use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
+use std::{collections::VecDeque, net::IpAddr, pin::pin, sync::Arc, time::Duration};
 
 use tokio::{
     sync::{mpsc, watch},
@@ -11,12 +11,12 @@ use tokio::{
 
 use super::{
     config::Settings,
-    exchange::{Answer, Exchange, HoldId, Keys, PLACE_BITS, Take},
-    holds::{Done, Holds},
+    exchange::{Answer, Exchange, HoldId, Keys, Outcome, PLACE_BITS, Search, Take},
+    holds::{Done, Holds, Taker},
     parse::COUNT_LIMIT,
     schedule::{Schedule, TICK},
     status::QueueStatus,
-    waiter::{Claim, Parcel, Waiter},
+    waiter::{Claim, Item, Parcel, Waiter},
     watcher::{POLL, Watcher},
 };
 use crate::{
@@ -41,6 +41,8 @@ pub enum Message {
     },
     Ack {
         ids: Vec<HoldId>,
+        /// Whether their consumer has only asked for more, or said goodbye.
+        is_implied: bool,
         done: Option<Done>,
     },
     Return {
@@ -50,6 +52,17 @@ pub enum Message {
     },
     Extend {
         id: HoldId,
+        done: Done,
+    },
+    /// These went to a pop that may have been given up, so they cost nothing if they lapse.
+    Doubt(Vec<HoldId>),
+    Search {
+        search: Search,
+        done: Done,
+    },
+    /// The consumer at `peer` has had a command refused.
+    Refused {
+        peer: IpAddr,
         done: Done,
     },
 }
@@ -77,6 +90,7 @@ impl Queue {
             key_type: "none".into(),
             length: 0,
             takes: 0,
+            element_size: 0,
             was_contended: false,
             failing_since: None,
             schedule: Schedule::new(),
@@ -118,6 +132,8 @@ struct Task {
     key_type: String,
     length: u64,
     takes: u64,
+    /// The size of the largest element of the last take.
+    element_size: usize,
     /// Whether the last round knew of elements and could claim no waiter.
     was_contended: bool,
     failing_since: Option<Instant>,
@@ -194,15 +210,18 @@ impl Task {
                 }
                 self.checks.push((waiter, is_first));
             }
-            Message::Ack { ids, mut done } => {
-                ids.into_iter().for_each(|id| self.holds.ack(id, done.take()))
+            Message::Ack { ids, is_implied, mut done } => {
+                ids.into_iter().for_each(|id| self.holds.ack(id, is_implied, done.take()))
             }
             Message::Return { ids, delivered, mut done } => {
                 ids.into_iter().for_each(|id| self.holds.give_back(id, delivered, done.take()))
             }
             Message::Extend { id, done } => {
-                self.holds.extend(id, self.settings.borrow().ack_timeout, done)
+                self.holds.extend(id, self.settings.borrow().ack_timeout, Some(done))
             }
+            Message::Doubt(ids) => ids.into_iter().for_each(|id| self.holds.doubt(id)),
+            Message::Search { search, done } => self.holds.search(search, done),
+            Message::Refused { peer, done } => self.holds.note_refusal(peer, done),
         }
     }
 
@@ -215,8 +234,13 @@ impl Task {
         self.takes += 1;
         self.was_contended = claimed.is_empty() && self.length > 0;
         let count = claimed.iter().map(|waiter| waiter.count).sum();
-        exchange.take =
-            claimed.first().map(|first| Take { number: self.takes, end: first.end, count });
+        exchange.take = claimed.first().map(|first| Take {
+            number: self.takes,
+            end: first.end,
+            count,
+            expected_size: self.element_size,
+        });
+        exchange.is_chore = is_chore;
         exchange.reap = self.schedule.reap_until().filter(|_| is_chore && is_caught_up);
         // An answer speaks only for the checks that came before the question.
         let checks = self.checks.len();
@@ -225,12 +249,21 @@ impl Task {
         // What was taken longer ago than a lease may be with another consumer by now.
         let answer = answer
             .and_then(|it| if asked.elapsed() < settings.lease { Ok(it) } else { Err(silent()) });
-        self.status.record(answer.as_ref());
         match answer {
-            Ok(answer) => {
+            Ok(Outcome::Refusals(list)) => {
+                self.holds.learn(&exchange, list);
+                claimed.iter().for_each(|waiter| waiter.unclaim());
+                self.was_contended = false;
+            }
+            Ok(Outcome::Done(answer)) => {
+                self.status.record(Ok(&answer));
                 self.failing_since = None;
                 self.schedule.note_redis_time(answer.time, settings.lease);
-                self.holds.confirm(&exchange, &answer);
+                self.holds.confirm(&exchange, &answer, settings.ack_timeout);
+                // Only now is it known which holds other replicas have extended.
+                if is_chore {
+                    self.holds.give_back_overdue();
+                }
                 if answer.reaped > 0 {
                     self.schedule.chores_due = asked;
                 }
@@ -238,10 +271,12 @@ impl Task {
                 self.answer_checks(checks);
             }
             Err(problem) => {
+                self.status.record(Err(&problem));
                 self.holds.undo(&exchange);
                 claimed.iter().for_each(|waiter| waiter.unclaim());
                 let lasted = self.failing_since.get_or_insert(asked).elapsed();
                 self.holds.apologize(&reply_of(&problem));
+                self.holds.drop_searches();
                 if lasted >= PATIENCE || problem.reason.severity() == Severity::Blocked {
                     self.fail_waiters(&reply_of(&problem));
                 }
@@ -255,8 +290,7 @@ impl Task {
         }
         self.line.retain(|waiter| !waiter.is_over());
         self.status.waiters.set(self.line.len() as i64);
-        self.holds.give_back_overdue();
-        if self.schedule.take_renewal(settings.lease) {
+        if self.schedule.take_renewal(settings.lease) || self.holds.have_piled_up() {
             self.holds.renew_all();
         }
         true
@@ -295,7 +329,7 @@ impl Task {
     }
 
     /// The call is never dropped, so that its own timeouts find a dead connection. Clients do not wait for those.
-    async fn ask(&mut self, exchange: &Exchange, settings: &Settings) -> Result<Answer, Problem> {
+    async fn ask(&mut self, exchange: &Exchange, settings: &Settings) -> Result<Outcome, Problem> {
         let (redis, keys) = (self.redis.clone(), self.keys.clone());
         let mut call = pin!(exchange.run(&redis, &keys, settings));
         if let Ok(answer) = timeout(PATIENCE, &mut call).await {
@@ -315,23 +349,34 @@ impl Task {
     fn hand_out(&mut self, answer: Answer, claimed: &[Arc<Waiter>], settings: &Settings) {
         self.key_type = answer.key_type;
         self.length = answer.length;
-        let mut taken = (self.takes << PLACE_BITS..)
-            .zip(answer.taken)
-            .inspect(|(id, _)| self.holds.add(*id, settings.ack_timeout))
-            .peekable();
+        let sizes = answer.taken.iter().map(|(element, _)| element.len());
+        self.element_size = sizes.max().unwrap_or(self.element_size);
+        let mut taken = (self.takes << PLACE_BITS..).zip(answer.taken);
         let queue = self.own.upgrade().map(|inbox| Queue { name: self.name.clone(), inbox });
+        let mut undelivered = Vec::new();
         for waiter in claimed {
-            match queue.clone().filter(|_| taken.peek().is_some()) {
-                Some(queue) => waiter.end(|| {
-                    let (ids, elements) = taken.by_ref().take(waiter.count).unzip();
-                    Ok(Parcel { queue, ids, elements })
-                }),
-                None => waiter.unclaim(),
+            let taker = Taker { peer: waiter.peer, at: answer.time };
+            let mut items = Vec::new();
+            // Those that a waiter which has gone would have had pass to the next, which keeps the order.
+            for (id, (element, score)) in
+                taken.by_ref().take(if waiter.is_over() { 0 } else { waiter.count })
+            {
+                items.push(Item {
+                    id,
+                    element,
+                    score,
+                    fate: self.holds.add(id, taker, settings.ack_timeout),
+                });
+            }
+            match queue.clone().filter(|_| !items.is_empty()) {
+                Some(queue) => waiter.end(Ok(Parcel { queue, items })),
+                None => {
+                    undelivered.extend(items.iter().map(|item| item.id));
+                    waiter.unclaim()
+                }
             }
         }
-        for (id, _) in taken.collect::<Vec<_>>() {
-            self.holds.give_back(id, false, None);
-        }
+        self.holds.take_back(undelivered.into_iter().chain(taken.map(|(id, _)| id)));
     }
 
     fn answer_checks(&mut self, mut covered: usize) {
@@ -346,7 +391,7 @@ impl Task {
             }
             // Like Redis, it refuses a key of another type at the start, and after that waits on.
             if *is_first && !fits {
-                waiter.end(|| Err(WRONG_TYPE.into()))
+                waiter.end(Err(WRONG_TYPE.into()))
             } else {
                 waiter.miss()
             }
@@ -356,7 +401,7 @@ impl Task {
 
     fn fail_waiters(&mut self, error: &str) {
         self.checks.clear();
-        self.line.drain(..).for_each(|waiter| waiter.end(|| Err(error.into())));
+        self.line.drain(..).for_each(|waiter| waiter.end(Err(error.into())));
     }
 }
 

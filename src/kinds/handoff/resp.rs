@@ -2,8 +2,7 @@
 
 use std::{io::Write, ops::Range};
 
-/// More than a pop on every queue takes.
-const WORD_LIMIT: usize = 1024;
+const WORD_LIMIT: usize = 1 << 18;
 const INLINE_LIMIT: usize = 4096;
 /// The longest line that gives a length.
 const HEADER_LIMIT: usize = 24;
@@ -95,6 +94,13 @@ impl Reply {
     fn line(&mut self, mark: char, text: impl std::fmt::Display) -> &mut Self {
         write!(self.bytes, "{mark}{text}\r\n").expect("a vector takes any write");
         self
+    }
+
+    /// A request, which has the form of a reply.
+    pub fn command(words: &[&[u8]]) -> Vec<u8> {
+        let mut request = Self::default();
+        words.iter().fold(request.array(words.len()), Self::bulk);
+        request.bytes
     }
 
     pub fn status(&mut self, text: &str) -> &mut Self {

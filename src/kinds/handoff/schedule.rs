@@ -59,7 +59,10 @@ impl Schedule {
 mod tests {
     use tokio::time::sleep;
 
-    use super::{super::holds::Holds, *};
+    use super::{
+        super::holds::{Holds, Taker},
+        *,
+    };
 
     const LEASE: Duration = Duration::from_secs(8);
 
@@ -90,10 +93,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn hold_goes_back_at_its_timeout_unless_it_is_extended() {
         let (mut holds, timeout) = (Holds::default(), Duration::from_secs(30));
-        holds.add(1, timeout);
-        holds.add(2, timeout);
+        let taker = Taker { peer: [127, 0, 0, 1].into(), at: 0 };
+        holds.add(1, taker, timeout);
+        holds.add(2, taker, timeout);
         sleep(timeout - TICK).await;
-        holds.extend(2, timeout, tokio::sync::oneshot::channel().0);
+        holds.extend(2, timeout, None);
         holds.give_back_overdue();
         assert!(!holds.has_news());
 

@@ -102,6 +102,7 @@ pub fn report(
     queues: &[&QueueStatus],
     standing: &Standing,
     refused_edit: Option<Problem>,
+    of_clients: Option<Problem>,
     port: u16,
 ) -> Report {
     let found: Option<Result<Vec<_>, _>> =
@@ -119,7 +120,7 @@ pub fn report(
         leaves_commands: standing.role != Role::Active,
         // Once it has reached Redis it keeps its clients through an outage, and tells them of that.
         is_unfit: standing.lineage.is_empty(),
-        problem: refused_edit.or(standing.problem()).or(found.err()).or(stall),
+        problem: refused_edit.or(standing.problem()).or(found.err()).or(of_clients).or(stall),
         safety: standing.safety.clone(),
         summary: format!("Serving {} {noun} on port {port}.", queues.len()),
         ..Report::default()

@@ -1,12 +1,13 @@
 //! One blocked pop. A queue must claim it before taking anything for it, so only one ever does.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
 use super::{
-    exchange::{Element, HoldId},
+    exchange::HoldId,
+    holds::Fate,
     parse::End,
     queue::{Message, Queue},
 };
@@ -18,6 +19,7 @@ pub struct Waiter {
     pub end: End,
     pub count: usize,
     pub came: Instant,
+    pub peer: IpAddr,
     /// Whether it waits on one queue only.
     pub is_single: bool,
     state: Mutex<State>,
@@ -39,15 +41,22 @@ pub type Outcome = Result<Parcel, String>;
 /// Elements that are held for a waiter. If it is dropped before they are delivered, they go back.
 pub struct Parcel {
     pub queue: Queue,
-    pub ids: Vec<HoldId>,
-    pub elements: Vec<Element>,
+    pub items: Vec<Item>,
+}
+
+pub struct Item {
+    pub id: HoldId,
+    pub element: Vec<u8>,
+    /// Empty unless it is from a sorted set.
+    pub score: String,
+    pub fate: Fate,
 }
 
 impl Drop for Parcel {
     fn drop(&mut self) {
-        if !self.ids.is_empty() {
+        if !self.items.is_empty() {
             self.queue.send(Message::Return {
-                ids: std::mem::take(&mut self.ids),
+                ids: self.items.iter().map(|item| item.id).collect(),
                 delivered: false,
                 done: None,
             });
@@ -64,12 +73,13 @@ pub enum Claim {
 }
 
 impl Waiter {
-    pub fn ticket(end: End, count: usize, is_single: bool) -> Ticket {
+    pub fn ticket(end: End, count: usize, is_single: bool, peer: IpAddr) -> Ticket {
         Ticket(Arc::new(Self {
             end,
             count,
             came: Instant::now(),
             is_single,
+            peer,
             state: Mutex::default(),
             news: Notify::new(),
         }))
@@ -102,11 +112,11 @@ impl Waiter {
     }
 
     /// Ends the wait, unless it is over.
-    pub fn end(&self, outcome: impl FnOnce() -> Outcome) {
+    pub fn end(&self, outcome: Outcome) {
         let mut state = self.state.lock();
         if !state.is_over {
             state.is_over = true;
-            state.outcome = Some(outcome());
+            state.outcome = Some(outcome);
             self.news.notify_one();
         }
     }

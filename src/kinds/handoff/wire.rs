@@ -3,6 +3,7 @@
 
 use std::{
     future::poll_fn,
+    ops::Range,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -15,7 +16,7 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
 };
 
-use super::resp;
+use super::{parse::Name, resp};
 
 /// What a client may have sent and not had answered, before and after its login.
 pub const STRANGER_BYTES: usize = 8 << 10;
@@ -37,8 +38,23 @@ pub struct Wire<S> {
     borrowed: Option<OwnedSemaphorePermit>,
 }
 
-/// A request's words, and how many bytes came before it.
-pub type Received = (Vec<Bytes>, u64);
+/// A whole request.
+pub struct Request {
+    pub bytes: Bytes,
+    words: Vec<Range<usize>>,
+    /// How many bytes came before it.
+    pub start: u64,
+}
+
+impl Request {
+    pub fn words(&self) -> Vec<&[u8]> {
+        words_in(&self.bytes, &self.words)
+    }
+}
+
+fn words_in<'a>(bytes: &'a [u8], words: &[Range<usize>]) -> Vec<&'a [u8]> {
+    words.iter().map(|word| &bytes[word.clone()]).collect()
+}
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
     pub fn new(stream: S, shared: Arc<Semaphore>) -> Self {
@@ -52,7 +68,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
         }
     }
 
-    pub async fn receive(&mut self) -> Result<Received, Closed> {
+    pub async fn receive(&mut self) -> Result<Request, Closed> {
         loop {
             match self.buffered()? {
                 Some(received) => return Ok(received),
@@ -62,23 +78,43 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
     }
 
     /// The next request, if it has come whole.
-    pub fn buffered(&mut self) -> Result<Option<Received>, Closed> {
-        while let Some(request) =
+    pub fn buffered(&mut self) -> Result<Option<Request>, Closed> {
+        self.buffered_if(|_| true)
+    }
+
+    /// The same, if its words are `wanted`.
+    pub fn buffered_if(
+        &mut self,
+        wanted: impl Fn(&[&[u8]]) -> bool,
+    ) -> Result<Option<Request>, Closed> {
+        while let Some(resp::Request { words, length }) =
             resp::parse(&self.input, self.limit).map_err(|cause| Closed(Some(cause)))?
         {
-            let (bytes, start) = (self.input.split_to(request.length).freeze(), self.consumed);
-            self.consumed += request.length as u64;
+            if !words.is_empty() && !wanted(&words_in(&self.input, &words)) {
+                break;
+            }
+            let (bytes, start) = (self.input.split_to(length).freeze(), self.consumed);
+            self.consumed += length as u64;
             if self.input.len() < STRANGER_BYTES / 2 && self.borrowed.take().is_some() {
                 self.input = self.input[..].into();
             }
-            if !request.words.is_empty() {
-                return Ok(Some((
-                    request.words.into_iter().map(|word| bytes.slice(word)).collect(),
-                    start,
-                )));
+            if !words.is_empty() {
+                return Ok(Some(Request { bytes, words, start }));
             }
         }
         Ok(None)
+    }
+
+    /// Whether a pop is among the requests that have come and not been taken.
+    pub fn has_pop_waiting(&self) -> bool {
+        let mut rest = &self.input[..];
+        while let Ok(Some(request)) = resp::parse(rest, self.limit) {
+            if request.words.first().is_some_and(|name| Name::of(&rest[name.clone()]).is_pop()) {
+                return true;
+            }
+            rest = &rest[request.length..];
+        }
+        false
     }
 
     /// Waits until the client has gone.
@@ -105,6 +141,29 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
         // Part of a reply may have gone, so no error can follow it.
         let sent = tokio::time::timeout(WRITE_TIMEOUT, write).await.ok().and_then(Result::ok);
         sent.map(|()| received).ok_or(Closed(None))
+    }
+
+    /// Writes a reply that holds no element. A client that has only stopped sending still gets it, and one
+    /// that sends too much ahead is made to wait.
+    pub async fn relay(&mut self, mut reply: &[u8]) -> Result<(), Closed> {
+        let write = poll_fn(|context| {
+            while !reply.is_empty() {
+                match Pin::new(&mut self.stream).poll_write(context, reply) {
+                    Poll::Ready(Ok(written @ 1..)) => reply = &reply[written..],
+                    Poll::Ready(_) => return Poll::Ready(Err(Closed(None))),
+                    Poll::Pending => {
+                        // It may not read until it has sent a whole pipeline.
+                        while self.input.len() < self.limit
+                            && matches!(self.poll_read(context), Poll::Ready(Ok(())))
+                        {
+                        }
+                        return Poll::Pending;
+                    }
+                }
+            }
+            Pin::new(&mut self.stream).poll_flush(context).map_err(|_| Closed(None))
+        });
+        tokio::time::timeout(WRITE_TIMEOUT, write).await.unwrap_or(Err(Closed(None)))
     }
 
     /// Says why the connection ends, if the client is reading.

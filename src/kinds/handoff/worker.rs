@@ -7,10 +7,11 @@ use std::{
     time::Duration,
 };
 
+use futures::future::OptionFuture;
 use parking_lot::RwLock;
-use rustix::{net::sockopt, process};
+use rustix::process;
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::TcpListener,
     sync::{Semaphore, watch},
     task::JoinSet,
     time::{sleep, timeout},
@@ -20,14 +21,16 @@ use tokio_util::sync::CancellationToken;
 use super::{
     client::{self, LOGIN_TIME},
     config::{Config, Settings},
+    pass_through::PassThrough,
     queue::{Message, Queue},
+    refusals::Refusals,
     status::{self, QueueStatus},
     wire::SHARED_BYTES,
 };
 use crate::{
     api::{Problem, Reason, queue_handoff::QueueHandoffSpec},
     engine::{Assignment, Report, Standing, Worker, bind},
-    store::redis::Redis,
+    store::redis::{Redis, keep_alive},
 };
 
 const CLIENT_LIMIT: usize = 20_000;
@@ -44,6 +47,10 @@ pub struct Gateway {
     pub settings: watch::Sender<Arc<Settings>>,
     pub buffers: Arc<Semaphore>,
     pub stop: CancellationToken,
+    /// The number of the database that has the queues.
+    pub database: i64,
+    pub pass_through: Option<PassThrough>,
+    pub refusals: Refusals,
     queues: RwLock<HashMap<Vec<u8>, Served>>,
 }
 
@@ -61,9 +68,16 @@ pub async fn run(config: Config, worker: Worker<QueueHandoffSpec>) -> Result<(),
     let listener =
         listen(SocketAddr::new(host.bind.unwrap_or(Ipv4Addr::LOCALHOST.into()), config.port))?;
     let election = config.election(settings.lease);
+    let buffers = Arc::new(Semaphore::new(SHARED_BYTES));
     let gateway = Arc::new(Gateway {
         settings: watch::Sender::new(Arc::new(settings)),
-        buffers: Arc::new(Semaphore::new(SHARED_BYTES)),
+        pass_through: config
+            .pass_through
+            .clone()
+            .map(|it| PassThrough::new(it, &config.redis, buffers.clone())),
+        buffers,
+        database: config.redis.database(),
+        refusals: Refusals::default(),
         stop: stop.clone(),
         queues: RwLock::default(),
     });
@@ -81,7 +95,8 @@ pub async fn run(config: Config, worker: Worker<QueueHandoffSpec>) -> Result<(),
         }
     };
     let observe = |new| drop(standing.send_replace(new));
-    let serve = async { tokio::join!(accept(listener, &gateway, &mut clients), follow) };
+    let probe = OptionFuture::from(gateway.pass_through.as_ref().map(PassThrough::probe));
+    let serve = async { tokio::join!(accept(listener, &gateway, &mut clients), follow, probe) };
     tokio::join!(
         stop.run_until_cancelled(serve),
         election.campaign(&stop, observe, |_| std::future::pending())
@@ -115,46 +130,34 @@ async fn accept(listener: TcpListener, gateway: &Arc<Gateway>, clients: &mut Joi
         let accepted = listener.accept().await;
         while clients.try_join_next().is_some() {}
         let (gateway, tls) = (gateway.clone(), gateway.settings.borrow().tls.clone());
-        match (accepted.map(|(stream, _)| tune(stream)), tls) {
+        match (accepted.map(|(stream, peer)| (keep_alive(stream), peer.ip().to_canonical())), tls) {
             (Err(error), _) => {
                 tracing::warn!("cannot accept a client: {error}");
                 sleep(Duration::from_secs(1)).await;
             }
-            (Ok(stream), _) if clients.len() >= CLIENT_LIMIT => {
+            (Ok((stream, _)), _) if clients.len() >= CLIENT_LIMIT => {
                 let _ = rustix::io::write(&stream, b"-ERR max number of clients reached\r\n");
             }
-            (Ok(stream), None) => drop(clients.spawn(client::serve(gateway, stream, login_permit))),
-            (Ok(stream), Some(tls)) => drop(clients.spawn(async move {
+            (Ok((stream, peer)), None) => {
+                drop(clients.spawn(client::serve(gateway, stream, peer, login_permit)))
+            }
+            (Ok((stream, peer)), Some(tls)) => drop(clients.spawn(async move {
                 if let Ok(Ok(stream)) = timeout(LOGIN_TIME, tls.accept(stream)).await {
-                    client::serve(gateway, stream, login_permit).await;
+                    client::serve(gateway, stream, peer, login_permit).await;
                 }
             })),
         }
     }
 }
 
-/// Keepalives find a client whose machine has vanished, within a minute.
-fn tune(stream: TcpStream) -> TcpStream {
-    let _ = (
-        stream.set_nodelay(true),
-        sockopt::set_socket_keepalive(&stream, true),
-        sockopt::set_tcp_keepidle(&stream, Duration::from_secs(30)),
-        sockopt::set_tcp_keepintvl(&stream, Duration::from_secs(10)),
-        sockopt::set_tcp_keepcnt(&stream, 3),
-    );
-    stream
-}
-
 impl Gateway {
-    /// The queue at `key`, or the reply if there is none.
-    pub fn queue(&self, key: &[u8]) -> Result<Queue, String> {
-        let unlisted = || {
-            format!(
-                "ERR '{}' is not in this gateway's spec.queues",
-                key[..key.len().min(128)].escape_ascii()
-            )
-        };
-        self.queues.read().get(key).map(|served| served.queue.clone()).ok_or_else(unlisted)
+    /// The queue at `key`, if the spec lists it.
+    pub fn queue(&self, key: &[u8]) -> Option<Queue> {
+        self.queues.read().get(key).map(|served| served.queue.clone())
+    }
+
+    pub fn queues(&self) -> Vec<Queue> {
+        self.queues.read().values().map(|served| served.queue.clone()).collect()
     }
 
     /// Goes by `assignment` from now on. A queue that it drops still settles what its clients hold.
@@ -191,6 +194,8 @@ impl Gateway {
         let mut served: Vec<_> = queues.values().collect();
         served.sort_by_key(|it| &it.queue.name);
         let statuses: Vec<_> = served.iter().map(|it| &*it.status).collect();
-        status::report(&statuses, standing, refused_edit, port)
+        let of_clients =
+            self.pass_through.as_ref().and_then(PassThrough::problem).or(self.refusals.problem());
+        status::report(&statuses, standing, refused_edit, of_clients, port)
     }
 }

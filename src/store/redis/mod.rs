@@ -14,6 +14,7 @@ mod replicas;
 mod route;
 mod script;
 mod settings;
+mod stream;
 mod successors;
 mod survey;
 
@@ -30,6 +31,7 @@ use redis::cluster_routing::Slot;
 pub use replicas::Replication;
 pub use script::{Script, WhenFull};
 pub use settings::{Address, RedisSettings};
+pub use stream::{Stream, keep_alive};
 pub use survey::Survey;
 use tokio::sync::OnceCell;
 

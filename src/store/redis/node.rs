@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{api::Problem, store::http::causes};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 /// A reading of the server's clock older than this is taken again, so that drift stays small.
 const CLOCK_AGE: Duration = Duration::from_secs(1);
@@ -154,7 +154,7 @@ impl Node {
     }
 }
 
-fn names_another_host(error: &RedisError) -> bool {
+pub(super) fn names_another_host(error: &RedisError) -> bool {
     use rustls::{CertificateError::*, Error::InvalidCertificate};
     causes(error).filter_map(|cause| cause.downcast_ref()).any(|cause| {
         matches!(cause, &InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))

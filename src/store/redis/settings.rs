@@ -68,7 +68,7 @@ pub struct RedisSettings {
     pub(super) login: Login,
     pub(super) master_name: Option<String>,
     pub(super) sentinel_login: Option<Login>,
-    endpoint: Endpoint,
+    pub(super) endpoint: Endpoint,
 }
 
 impl RedisSettings {
@@ -114,6 +114,11 @@ impl RedisSettings {
             sentinel_login,
             endpoint,
         })
+    }
+
+    /// The number of the database that the address names.
+    pub fn database(&self) -> i64 {
+        self.login.database
     }
 
     pub(super) fn uses_tls(&self) -> bool {

@@ -57,7 +57,6 @@ async fn what_is_not_acknowledged_comes_back_until_it_is_a_dead_letter() {
         rig.run::<()>("RPUSH q0 x y").await;
         let (mut first, mut second) = (rig.gateway.consumer().await, rig.gateway.consumer().await);
         assert_eq!(first.ask("BLPOP q0 0").await, "*2 q0 x");
-        assert!(second.ask("ACK q0 x").await.contains("only the connection that took it"));
         drop(first);
         rig.wait_until("LRANGE q0 0 -1", "x y").await;
         assert_eq!(second.ask("BLPOP q0 0").await, "*2 q0 x");
@@ -92,18 +91,6 @@ async fn extended_hold_outlasts_the_ack_timeout_and_the_lease() {
     .await;
     assert_eq!(consumer.ask("ACK q0 x").await, "+OK");
     rig.wait_until("EXISTS weir:{q0}:holds weir:{q0}:deadlines", "0").await;
-}
-
-#[tokio::test]
-async fn next_pop_acknowledges_only_what_the_consumer_had_seen() {
-    let rig = Rig::standalone(json!({"ack": "NextPop"})).await;
-    rig.run::<()>("RPUSH q0 a b c d").await;
-    let mut consumer = rig.gateway.consumer().await;
-    assert_eq!(consumer.ask("BLPOP q0 0").await, "*2 q0 a");
-    consumer.send("BLPOP q0 0\nBLPOP q0 0").await;
-    assert_eq!([consumer.reply().await, consumer.reply().await], ["*2 q0 b", "*2 q0 c"]);
-    drop(consumer);
-    rig.wait_until("LRANGE q0 0 -1", "b c d").await;
 }
 
 #[tokio::test]

@@ -110,8 +110,7 @@ async fn redis_cli_and_the_documented_redis_py_loops_work_in_both_protocols() {
 #[tokio::test]
 async fn gateway_serves_tls_as_the_documented_acl_user() {
     let (redis, certificates) = (Redis::start().await, Certificates::generate());
-    let manual = fs::read_to_string(repository("docs/redis.md")).unwrap();
-    let rules = manual.lines().find(|line| line.starts_with("ACL SETUSER gateway")).unwrap();
+    let rules = crate::support::manual_line("docs/redis.md", "ACL SETUSER gateway");
     redis.query::<()>(&Vec::from_iter(rules.split(' '))).await;
     let login = json!({"url": redis.url(), "username": "gateway", "passwordSecretRef": {"name": "keys", "key": "redis"}});
     let gateway = Gateway::start_with(login, &["jobs:a", "jobs:z"], |manifest| {

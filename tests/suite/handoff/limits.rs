@@ -32,7 +32,7 @@ async fn oversized_malformed_and_silent_clients_are_closed() {
     let cases: [(bool, &[u8], &str); 6] = [
         (false, b"*1\r\n$9000\r\n", "too large"),
         (true, b"*1\r\n$99999999999\r\n", "too large"),
-        (true, b"*99999\r\n", "too many arguments"),
+        (true, b"*999999\r\n", "too many arguments"),
         (true, b"*1\r\n+PING\r\n", "expected '$'"),
         (true, &[b'a'; 5000], "too big inline"),
         (false, b"", "no login came in time"),

@@ -35,6 +35,14 @@ impl Rig {
         tokio::join!(Self::standalone(fields.clone()), Self::cluster(fields)).into()
     }
 
+    /// Another replica of the gateway.
+    pub async fn replica(&self) -> Gateway {
+        let spec = &self.gateway.manifest.resource["spec"];
+        let mut fields = spec.clone();
+        fields.as_object_mut().unwrap().remove("listen");
+        Gateway::start(spec["redis"].clone(), &self.queues, fields).await
+    }
+
     /// Sends a command, whose second word is its key, straight to Redis.
     pub async fn run<T: redis::FromRedisValue>(&self, command: &str) -> T {
         let words: Vec<_> = command.split(' ').collect();

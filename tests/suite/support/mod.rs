@@ -11,6 +11,7 @@ mod control_plane;
 mod eventually;
 mod exports;
 mod fleet;
+pub mod frameworks;
 mod gateway;
 mod handler;
 mod http;
@@ -63,3 +64,9 @@ pub use self::{
     tools::{repository, tool},
     weir::Weir,
 };
+
+/// The line of a `page` of the manual that has this `start`.
+pub fn manual_line(page: &str, start: &str) -> String {
+    let manual = std::fs::read_to_string(repository(page)).unwrap();
+    manual.lines().find(|line| line.starts_with(start)).expect(start).into()
+}

@@ -121,3 +121,9 @@ pub(super) fn deployment(owner: &Owner, declared: &Declared, settings: &PodSetti
 pub(super) fn service(owner: &Owner, port: u16) -> Value {
     json!({"spec": {"selector": owner.labels(), "ports": [{"name": "redis", "port": port, "targetPort": port}]}})
 }
+
+/// A drain takes one pod at a time, and never waits for one that does not work.
+pub(super) fn disruption_budget(owner: &Owner) -> Value {
+    let selector = json!({"matchLabels": owner.labels()});
+    json!({"spec": {"selector": selector, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"}})
+}

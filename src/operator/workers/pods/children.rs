@@ -8,6 +8,7 @@ use std::{
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{Service, ServiceAccount},
+    policy::v1::PodDisruptionBudget,
     rbac::v1 as rbac,
 };
 use kube::{
@@ -43,13 +44,21 @@ pub(super) enum Child {
     Role,
     Binding,
     Deployment,
-    /// Only for workers that take clients.
+    /// These two are only for workers that take clients.
     Service,
+    DisruptionBudget,
 }
 
 impl Child {
-    const ALL: [Self; 6] =
-        [Self::Report, Self::Account, Self::Role, Self::Binding, Self::Deployment, Self::Service];
+    const ALL: [Self; 7] = [
+        Self::Report,
+        Self::Account,
+        Self::Role,
+        Self::Binding,
+        Self::Deployment,
+        Self::Service,
+        Self::DisruptionBudget,
+    ];
 
     fn resource(self) -> ApiResource {
         match self {
@@ -59,6 +68,7 @@ impl Child {
             Self::Binding => ApiResource::erase::<rbac::RoleBinding>(&()),
             Self::Deployment => ApiResource::erase::<Deployment>(&()),
             Self::Service => ApiResource::erase::<Service>(&()),
+            Self::DisruptionBudget => ApiResource::erase::<PodDisruptionBudget>(&()),
         }
     }
 

@@ -89,8 +89,13 @@ impl Pods {
             (Child::Binding, build::role_binding(&owner)),
             (Child::Deployment, build::deployment(&owner, declared, &self.settings)),
         ];
-        let service = declared.service.map(|it| (Child::Service, build::service(&owner, it.port)));
-        for (child, content) in wanted.into_iter().chain(service) {
+        let for_clients = declared.service.into_iter().flat_map(|service| {
+            [
+                (Child::Service, build::service(&owner, service.port)),
+                (Child::DisruptionBudget, build::disruption_budget(&owner)),
+            ]
+        });
+        for (child, content) in wanted.into_iter().chain(for_clients) {
             self.children.ensure(child, &owner, content).await?;
         }
         self.forget_departed(&owner).await

@@ -1,25 +1,37 @@
-//! One round trip to Redis for one queue. See `exchange.lua`.
+//! One round trip to Redis for one queue. The script starts in `prelude.lua`, and `main.lua` has its steps.
 
 use std::{
     collections::HashMap,
+    net::IpAddr,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use redis::{FromRedisValue, ParsingError, Value};
 
 use super::{
     OWNER_RECORD,
     config::{Settings, claim},
-    parse::End,
+    parse::{End, Verdict},
+    refusals::REACH,
 };
 use crate::{
-    api::{Problem, Reason},
+    api::{Problem, Reason, queue_handoff::Ack},
     engine::dead_letters,
     store::redis::{Redis, Script, WhenFull, sibling_key},
 };
 
 /// It moves elements and frees them, so it must run when Redis is full.
-static EXCHANGE: Script = Script::new(WhenFull::Run, "", include_str!("exchange.lua"));
+static EXCHANGE: Script = Script::new(
+    WhenFull::Run,
+    include_str!("prelude.lua"),
+    concat!(
+        include_str!("give_back.lua"),
+        include_str!("search.lua"),
+        include_str!("take.lua"),
+        include_str!("main.lua")
+    ),
+);
 
 /// What the script runs.
 pub const CALLS: &[&str] = &[
@@ -66,7 +78,8 @@ pub struct Keys {
 
 impl Keys {
     pub fn new(queue: &str) -> Self {
-        let purposes = [OWNER_RECORD.record, OWNER_RECORD.work, "deadlines", "counts"];
+        let purposes =
+            [OWNER_RECORD.record, OWNER_RECORD.work, "deadlines", "counts", "index", "extensions"];
         let own = purposes.into_iter().map(|purpose| sibling_key(queue, purpose));
         Self {
             queue: queue.into(),
@@ -90,15 +103,47 @@ pub struct Take {
     pub number: u64,
     pub end: End,
     pub count: usize,
+    /// The size of the largest element of the last take, or 0 if there has been none.
+    pub expected_size: usize,
 }
 
-/// What to do. All of it is safe to repeat, but for the take.
+/// A verdict on a hold that is known only by its element.
+#[derive(Clone)]
+pub struct Search {
+    verdict: Verdict,
+    /// SHA-1 is the one digest that a script can work out.
+    digest: String,
+}
+
+impl Search {
+    pub fn new(verdict: Verdict, element: &[u8]) -> Self {
+        let digest = digest(&SHA1_FOR_LEGACY_USE_ONLY, element);
+        Self { verdict, digest: digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect() }
+    }
+}
+
+/// How many holds a search met.
+pub enum Found {
+    None,
+    One,
+    /// It settled none of them.
+    Several,
+}
+
+/// What to do. All of it is safe to repeat, but for the take and the searches.
 #[derive(Default)]
 pub struct Exchange {
     pub acks: Vec<HoldId>,
     /// The latest first, each with whether it was delivered.
     pub returns: Vec<(HoldId, bool)>,
     pub renewals: Vec<HoldId>,
+    pub searches: Vec<Search>,
+    /// The addresses that have just had a command refused.
+    pub refused: Vec<IpAddr>,
+    /// The version of the list of refusals that the acknowledgements and returns go by.
+    pub refusals_version: Option<u64>,
+    /// Whether to ask which holds other replicas have extended.
+    pub is_chore: bool,
     /// A take whose outcome is unknown, which must not happen from now on.
     pub void: Option<u64>,
     /// Restores the holds of any gateway that had lapsed by this time on Redis's clock.
@@ -109,6 +154,18 @@ pub struct Exchange {
 /// An element, and its score if it has one.
 pub type Element = (Vec<u8>, String);
 
+pub enum Outcome {
+    Done(Answer),
+    /// The list of refusals has changed, so nothing was done but to add to it.
+    Refusals(RefusalList),
+}
+
+pub struct RefusalList {
+    pub version: u64,
+    /// Until when each address's last refusal reaches, on Redis's clock.
+    pub reaches: HashMap<IpAddr, u64>,
+}
+
 pub struct Answer {
     /// The queue's type before the take, and its length after.
     pub key_type: String,
@@ -117,8 +174,14 @@ pub struct Answer {
     pub dead: u64,
     pub reaped: u64,
     pub redelivered: u64,
-    /// For each acknowledgement, whether its hold was still there.
+    /// For each acknowledgement and each return, whether its hold was still there.
     pub acked: Vec<bool>,
+    pub returned: Vec<bool>,
+    /// For each search. It is empty if they must be sent again, since holds remain to be indexed.
+    pub found: Vec<Found>,
+    /// The task's own holds that a search has ended, and those that one has extended.
+    pub settled: Vec<HoldId>,
+    pub extended: Vec<HoldId>,
     /// The indexes of the renewals whose holds are gone.
     pub lost: Vec<usize>,
     pub taken: Vec<Element>,
@@ -128,17 +191,31 @@ pub struct Answer {
     pub time: u64,
 }
 
-impl Answer {
-    /// Reads the script's answer, in which each value follows its name.
+impl Outcome {
+    /// Reads the script's answer, in which each value follows its name. It leaves empty lists out.
     fn parse(reply: Value) -> Result<Self, ParsingError> {
-        fn field<T: FromRedisValue>(
-            fields: &mut HashMap<String, Value>,
-            name: &str,
-        ) -> Result<T, ParsingError> {
-            T::from_redis_value(fields.remove(name).unwrap_or(Value::Nil))
+        fn field<T: FromRedisValue>(fields: &mut [Value], name: &str) -> Result<T, ParsingError> {
+            let is_named = |pair: &&mut [Value]| matches!(&pair[0], Value::BulkString(it) if it == name.as_bytes());
+            let pair = fields.chunks_exact_mut(2).find(is_named);
+            T::from_redis_value(
+                pair.map_or(Value::Nil, |pair| std::mem::replace(&mut pair[1], Value::Nil)),
+            )
         }
-        let fields = &mut HashMap::from_redis_value(reply)?;
-        Ok(Self {
+        let fields = &mut reply.into_sequence().map_err(|_| "not a list")?;
+        if let Some(version) = field(fields, "refusalsVersion")? {
+            let reaches = serde_json::from_str(&field::<String>(fields, "refusals")?);
+            return Ok(Self::Refusals(RefusalList {
+                version,
+                reaches: reaches.map_err(|_| "not a list of refusals")?,
+            }));
+        }
+        let found = field::<Vec<u64>>(fields, "found")?.into_iter().map(|count| match count {
+            0 => Found::None,
+            1 => Found::One,
+            _ => Found::Several,
+        });
+        Ok(Self::Done(Answer {
+            found: found.collect(),
             key_type: field(fields, "type")?,
             length: field(fields, "length")?,
             held: field(fields, "held")?,
@@ -146,12 +223,26 @@ impl Answer {
             reaped: field(fields, "reaped")?,
             redelivered: field(fields, "redelivered")?,
             acked: field(fields, "acked")?,
+            returned: field(fields, "returned")?,
+            settled: field::<Vec<String>>(fields, "settled")?
+                .iter()
+                .filter_map(|id| hold_id(id))
+                .collect(),
+            extended: field::<Vec<String>>(fields, "extended")?
+                .iter()
+                .filter_map(|id| hold_id(id))
+                .collect(),
             lost: field(fields, "lost")?,
             taken: field(fields, "taken")?,
             taken_at: field(fields, "takenAt")?,
             time: field(fields, "time")?,
-        })
+        }))
     }
+}
+
+/// The id of a hold whose name, less its task's, is `name`.
+fn hold_id(name: &str) -> Option<HoldId> {
+    HoldId::from_str_radix(name, 16).ok()
 }
 
 impl Exchange {
@@ -161,7 +252,7 @@ impl Exchange {
         redis: &Redis,
         keys: &Keys,
         settings: &Settings,
-    ) -> Result<Answer, Problem> {
+    ) -> Result<Outcome, Problem> {
         let queue = &keys.queue;
         loop {
             if !keys.is_claimed.load(Relaxed) {
@@ -185,7 +276,7 @@ impl Exchange {
                 }
                 reply => {
                     let message = || format!("Redis gave an odd answer about {queue:?}.");
-                    return Answer::parse(reply)
+                    return Outcome::parse(reply)
                         .map_err(|_| Problem::new(Reason::RedisFailed, message()));
                 }
             }
@@ -202,16 +293,28 @@ impl Exchange {
             |ids: &[HoldId]| (ids.len(), ids.iter().map(|id| keys.hold(*id)).collect::<Vec<_>>());
         let returns: Vec<_> =
             self.returns.iter().map(|(id, delivered)| (keys.hold(*id), *delivered)).collect();
-        let take = self.take.map(|it| (keys.take(it.number), it.end.name(), it.count));
+        let take =
+            self.take.map(|it| (keys.take(it.number), it.end.name(), it.count, it.expected_size));
+        let searches: Vec<_> =
+            self.searches.iter().map(|it| (it.verdict.name(), &it.digest)).collect();
+        let refused: Vec<_> = self.refused.iter().map(IpAddr::to_string).collect();
+        let or_empty = |number: Option<u64>| number.map(|it| it.to_string()).unwrap_or_default();
         let args = (
             (&settings.claimant.name, settings.lease.as_millis() as u64, settings.max_deliveries),
             take.unwrap_or_default(),
             (
                 self.void.map(|number| keys.take(number)).unwrap_or_default(),
-                self.reap.map(|time| time.to_string()).unwrap_or_default(),
+                or_empty(self.reap),
                 &keys.session,
             ),
+            (
+                self.is_chore,
+                settings.ack == Ack::NextPop,
+                or_empty(self.refusals_version),
+                REACH.as_millis() as u64,
+            ),
             (holds(&self.acks), 2 * returns.len(), returns, holds(&self.renewals)),
+            (2 * searches.len(), searches, refused.len(), refused),
         );
         let keys: Vec<_> =
             [&keys.queue].into_iter().chain(&keys.siblings).map(String::as_bytes).collect();
