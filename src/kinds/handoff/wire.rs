@@ -187,7 +187,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
             return Poll::Ready(Err(Closed(Some("too much was sent ahead of a reply"))));
         }
         if self.input.capacity() - length < 64 {
-            let more = length.max(512);
+            // A small request takes little room, and a large one few reads.
+            let more = (8 * length).clamp(512, length.max(128 << 10));
             if length >= STRANGER_BYTES && !self.borrow(length + more) {
                 return Poll::Ready(Err(Closed(Some(
                     "the gateway has no room for large requests just now",

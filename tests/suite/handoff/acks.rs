@@ -173,3 +173,30 @@ async fn outage_of_redis_costs_no_delivery_whichever_gateway_is_back_first() {
     assert_eq!(consumer.ask("ACK q a").await, "+OK");
     assert_eq!(redis.query::<u8>(&["XLEN", "weir:{q}:dead"]).await, 0);
 }
+
+#[tokio::test]
+async fn large_and_empty_elements_come_back_whole_and_leave_nothing_behind() {
+    let mut rig = Rig::standalone(json!({"leaseDuration": "2s"})).await;
+    let large = "x".repeat(20_000);
+    let all = format!("{large}a  {large}b {large}c");
+    rig.run::<()>(&format!("RPUSH q0 {all}")).await;
+    let mut consumer = rig.gateway.consumer().await;
+    consumer.ask("BLMPOP 0 1 q0 LEFT COUNT 4").await;
+    assert_eq!(rig.run::<u8>("HGET weir:{q0}:handoff format").await, 2);
+    rig.gateway.restart().await;
+    rig.wait_until("LRANGE q0 0 -1", &all).await;
+
+    let (mut consumer, mut other) = (rig.gateway.consumer().await, rig.gateway.consumer().await);
+    consumer.ask("BLMPOP 0 1 q0 LEFT COUNT 4").await;
+    assert_eq!(
+        [
+            other.ask(&format!("ACK q0 {large}b")).await,
+            consumer.ask(&format!("ACK q0 {large}c")).await
+        ],
+        ["+OK"; 2]
+    );
+    drop(consumer);
+    rig.wait_until("LRANGE q0 0 -1", &format!("{large}a ")).await;
+    rig.wait_until("EXISTS weir:{q0}:holds weir:{q0}:large", "0").await;
+    rig.wait_until("HMGET weir:{q0}:handoff format", "1").await;
+}

@@ -29,7 +29,7 @@ end
 local function give_back(id, cost)
   local hold = redis.call('HGET', holds, id)
   if hold then
-    local element, from, deliveries, score = read_hold(hold)
+    local element, from, deliveries, score = read_hold(id, hold)
     local type = redis.call('TYPE', queue).ok
     deliveries = deliveries + cost
     local fault = (type ~= 'none' and type ~= TYPES[from] and 'the queue has become a ' .. type)
@@ -44,7 +44,7 @@ local function give_back(id, cost)
     if not fault and deliveries > 0 then
       remember(element, deliveries)
     end
-    redis.call('HDEL', holds, id)
+    drop_holds(id)
   end
   redis.call('ZREM', deadlines, id)
   return hold and 1 or 0

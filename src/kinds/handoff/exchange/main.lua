@@ -17,7 +17,7 @@ if #refused > 0 or (known_version ~= '' and tonumber(known_version) ~= refusals_
 end
 
 if #acks > 0 then
-  local acked, were_all_held = {}, redis.call('HDEL', holds, unpack(acks)) == #acks
+  local acked, were_all_held = {}, drop_holds(unpack(acks)) == #acks
   for i, id in ipairs(acks) do
     acked[i] = were_all_held and 1 or redis.call('ZREM', deadlines, id)
   end
@@ -69,6 +69,9 @@ if reap and length == 0 then
 end
 if reap and held == 0 and redis.call('EXISTS', index) == 1 then
   drop_index()
+end
+if reap and format == '2' and redis.call('EXISTS', large) == 0 then
+  redis.call('HSET', record, 'format', 1)
 end
 say('type', key_type)
 say('length', length)

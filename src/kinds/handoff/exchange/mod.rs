@@ -78,8 +78,15 @@ pub struct Keys {
 
 impl Keys {
     pub fn new(queue: &str) -> Self {
-        let purposes =
-            [OWNER_RECORD.record, OWNER_RECORD.work, "deadlines", "counts", "index", "extensions"];
+        let purposes = [
+            OWNER_RECORD.record,
+            OWNER_RECORD.work,
+            "deadlines",
+            "counts",
+            "index",
+            "extensions",
+            "large",
+        ];
         let own = purposes.into_iter().map(|purpose| sibling_key(queue, purpose));
         Self {
             queue: queue.into(),

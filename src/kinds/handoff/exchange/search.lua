@@ -19,7 +19,7 @@ local function update_index()
   for _, id in ipairs(redis.call('ZRANGE', deadlines, from, has_more and far or '+inf', 'BYSCORE')) do
     local hold = redis.call('HGET', holds, id)
     if hold then
-      redis.call('ZADD', index, 0, redis.sha1hex((read_hold(hold))) .. ' ' .. id)
+      redis.call('ZADD', index, 0, redis.sha1hex((read_hold(id, hold))) .. ' ' .. id)
     end
   end
   redis.call('HSET', record, 'indexedTo', has_more and '(' .. far or deadline)
@@ -55,7 +55,7 @@ local function carry_out_searches()
       end
     elseif #ids == 1 then
       if verdict == 'Ack' then
-        redis.call('HDEL', holds, ids[1])
+        drop_holds(ids[1])
       end
       give_back(ids[1], 1)
       settled[#settled + 1] = own_part(ids[1]) or nil

@@ -18,7 +18,13 @@ local function take_elements()
       local deliveries = counted and recall(element) or 0
       -- Turning a number into text is slow.
       local start = deliveries == 0 and side .. ' 0 ' or side .. ' ' .. deliveries .. ' '
-      fields[#fields + 1], fields[#fields + 2] = id, start .. score .. ' ' .. element
+      local is_large = #element > 16384
+      if is_large then
+        format = '2'
+        redis.call('HSET', record, 'format', format)
+        redis.call('HSET', large, id, element)
+      end
+      fields[#fields + 1], fields[#fields + 2] = id, start .. score .. ' ' .. (is_large and '' or element)
       members[#members + 1], members[#members + 2] = deadline, id
       taken[#taken + 1], taken[#taken + 2] = element, score
       redelivered, bytes, largest = redelivered + math.min(deliveries, 1), bytes + #element, math.max(largest, #element, 1)

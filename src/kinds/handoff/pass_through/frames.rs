@@ -5,6 +5,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use crate::kinds::handoff::{resp::integer, wire::Closed};
 
 const GARBLED: Closed = Closed(Some("Redis sent something that the gateway cannot pass on"));
+/// How an ACL's refusal starts: of a command, and of one in a script.
+const DENIALS: [&str; 3] = ["-NOPERM", "-ERR ACL failure", "-ERR The user executing the script"];
 /// A refusal of one of these fails no job. Clients try them, and do without.
 const PROBES: [&str; 4] = ["'info'", "'client|", "'config|", "'command"];
 
@@ -19,7 +21,7 @@ pub struct Replies {
 
 impl Replies {
     pub fn add(&mut self, piece: &[u8], ended: Option<u8>) {
-        if ended == Some(b'-') && piece.starts_with(b"-NOPERM") {
+        if ended == Some(b'-') && DENIALS.iter().any(|start| piece.starts_with(start.as_bytes())) {
             let text = String::from_utf8_lossy(&piece[1..piece.len().min(200)]);
             if !PROBES.iter().any(|probe| text.contains(probe)) {
                 self.denial = Some(text.trim_end().into());
