@@ -4,7 +4,7 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
 use super::rig::Rig;
-use crate::support::Consumer;
+use crate::support::{Consumer, Gateway, Redis, ensure, eventually};
 
 #[tokio::test]
 async fn each_wrong_request_gets_an_error_that_says_why() {
@@ -102,4 +102,49 @@ async fn random_bytes_never_stop_the_gateway() {
     }
     assert_eq!(rig.gateway.consumer().await.ask("PING").await, "+PONG");
     assert!(!rig.gateway.process.terminate().await.output().contains("panicked"));
+}
+
+#[tokio::test]
+async fn no_command_to_redis_has_more_than_3999_arguments() {
+    let redis = Redis::start().await;
+    redis
+        .query::<()>(&[
+            "CONFIG",
+            "SET",
+            "slowlog-log-slower-than",
+            "0",
+            "slowlog-max-len",
+            "1000000",
+        ])
+        .await;
+    let gateway = Gateway::start(
+        json!({"url": redis.url()}),
+        &["q"],
+        json!({"ack": "NextPop", "maxDeliveries": 1}),
+    )
+    .await;
+    let mut consumers = Vec::new();
+    for _ in 0..8 {
+        redis.query::<()>(&[&["RPUSH", "q"], &["x"; 1000][..]].concat()).await;
+        consumers.push(gateway.consumer().await);
+        consumers.last_mut().unwrap().ask("BLMPOP 0 1 q LEFT COUNT 1000").await;
+    }
+    for consumer in &mut consumers[..3] {
+        consumer.send("QUIT").await;
+    }
+    drop(consumers);
+    let are_dead = async || {
+        ensure(redis.query::<u32>(&["XLEN", "weir:{q}:dead"]).await == 5000, "not all are")
+    };
+    eventually("the elements to be dead letters", are_dead).await;
+    gateway.manifest.command(&["dead-letters", "requeue", "--all"]).run().await.success();
+
+    // The log has a command's first 31 words, and then how many more there were.
+    let log: Vec<(u64, u64, u64, Vec<String>, String, String)> =
+        redis.query(&["SLOWLOG", "GET", "-1"]).await;
+    let more = |words: &[String]| {
+        words.get(31)?.strip_prefix("... (")?.split(' ').next()?.parse::<usize>().ok()
+    };
+    let longest = log.iter().filter_map(|(_, _, _, words, ..)| more(words)).max().unwrap() + 31;
+    assert!((1001..=3999).contains(&longest), "{longest}");
 }

@@ -60,6 +60,9 @@ async fn rotate_passwords(world: &mut World) {
     for resource in ["cohortsync/audiences", "bufferflush/events", "queuehandoff/jobs"] {
         kubectl.wait_for(resource, "Stalled", "True").await;
     }
+    let budget = kubectl.get("poddisruptionbudget/jobs-queuehandoff").await;
+    let gateways = kubectl.get("deployment/jobs-queuehandoff").await;
+    assert_eq!(budget["spec"]["selector"], gateways["spec"]["selector"]);
     let shown = everything_shown(&world.node).await;
     assert!(shown.contains("RedisAuthFailed") && shown.contains("weir_handoff_waiters"));
     assert_eq!(shown.lines().find(|line| line.contains(PLANTED)), None);
