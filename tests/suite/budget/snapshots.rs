@@ -56,6 +56,7 @@ async fn work_under_an_open_snapshot_and_producer_reads_no_more_for_all_that_wen
         select weir.release_all(array_agg(lease)) from weir.claim('a', 4);
         select weir.cancel('a', weir.enqueue('a', 'deep', 'g1', '0'));
         select weir.full_orgs('a') from weir.claim('a', 4);
+        select weir.renew_all(array(select lease from weir.leased_groups(1)));
         select weir.claim('a', 0, 1, true, array(select lease from weir.leased_groups(1)));
         select weir.demand('a');
         select weir.enqueue('a', 'shallow', 'reminder', '0', run_at => now() + '1h'), weir.claim('a', 0);
@@ -69,9 +70,13 @@ async fn work_under_an_open_snapshot_and_producer_reads_no_more_for_all_that_wen
         execute(&mut worker, round).await;
     }
     assert_eq!(number(&mut worker, "select count(*) from weir.jobs").await, 4500);
-    move_marks(&rig.postgres).await;
-    let read = rows_read(&rig.postgres, round).await;
-    assert!((20..250).contains(&read[0].1), "{read:?}");
+    // Statistics from a moment with no leases make their indexes look empty.
+    for before in ["select", "analyze", "vacuum analyze"] {
+        rig.postgres.execute(before).await;
+        move_marks(&rig.postgres).await;
+        let read = rows_read(&rig.postgres, round).await;
+        assert!((20..250).contains(&read[0].1), "after {before}: {read:?}");
+    }
 }
 
 #[tokio::test]

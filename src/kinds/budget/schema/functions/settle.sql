@@ -9,6 +9,11 @@ begin
     end if;
 end $$;
 
+-- A bare comparison would let the planner read all of groups_by_expiry, dead rows too, whenever the
+-- statistics are from a moment with no leases.
+create or replace function weir.is_live(expires_at timestamptz) returns boolean language sql
+return coalesce(expires_at > clock_timestamp(), false);
+
 -- Locks the leases' orgs, and returns the leases that are live.
 create or replace function weir.lock_live(leases bigint[]) returns bigint[] language plpgsql as $$
 declare
@@ -17,7 +22,7 @@ begin
     -- A lease whose claim commits during the wait is left out, since its org is not locked.
     select array_agg(g.lease), array_agg(g.org_id) into leases, held_orgs from weir.groups g where g.lease = any (leases);
     perform weir.lock_orgs(held_orgs);
-    return array(select g.lease from weir.groups g where g.lease = any (leases) and g.expires_at > clock_timestamp());
+    return array(select g.lease from weir.groups g where g.lease = any (leases) and weir.is_live(g.expires_at));
 end $$;
 
 -- Frees the slots of leases whose orgs are locked. Each group is next due at `next`, or if that is
@@ -92,7 +97,7 @@ begin
     perform weir.enter();
     with renewed as (
         update weir.groups g set expires_at = clock_timestamp() + g.term
-        where g.lease = any (leases) and g.expires_at > clock_timestamp()
+        where g.lease = any (leases) and weir.is_live(g.expires_at)
         returning g.lease
     )
     select array(select lease from renewed) into live;
