@@ -27,13 +27,19 @@ async fn move_marks(postgres: &Postgres) {
     .await;
 }
 
-/// How many entries, dead or live, `sql` reads of each table and index.
-async fn rows_read(postgres: &Postgres, sql: &str) -> Vec<(String, i64)> {
-    let mut connection = postgres.connect().await;
-    execute(&mut connection, &format!("begin; {sql}")).await;
-    let read = "select relname::text, pg_stat_get_xact_tuples_returned(oid) from pg_class \
-         where relnamespace = 'weir'::regnamespace order by 2 desc";
-    sqlx::query_as(read).fetch_all(&mut connection).await.unwrap()
+/// The table or index of which `sql` reads the most entries, dead or live, and how many.
+async fn most_read(connection: &mut PgConnection, sql: &str) -> (String, i64) {
+    let count = "select relname::text, pg_stat_get_xact_tuples_returned(oid) from pg_class \
+         where relnamespace = 'weir'::regnamespace order by oid";
+    execute(connection, "begin").await;
+    let before: Vec<(String, i64)> =
+        sqlx::query_as(count).fetch_all(&mut *connection).await.unwrap();
+    execute(connection, sql).await;
+    let after: Vec<(String, i64)> =
+        sqlx::query_as(count).fetch_all(&mut *connection).await.unwrap();
+    execute(connection, "commit").await;
+    let read = after.into_iter().zip(before).map(|((name, now), (_, then))| (name, now - then));
+    read.max_by_key(|(_, count)| *count).unwrap()
 }
 
 async fn number(connection: &mut PgConnection, sql: &str) -> i64 {
@@ -60,11 +66,13 @@ async fn work_under_an_open_snapshot_and_producer_reads_no_more_for_all_that_wen
         select weir.claim('a', 0, 1, true, array(select lease from weir.leased_groups(1)));
         select weir.demand('a');
         select weir.enqueue('a', 'shallow', 'reminder', '0', run_at => now() + '1h'), weir.claim('a', 0);
-        select weir.cancel('a', head_id) from weir.group_row(weir.id_of(1, 'shallow', 'reminder'));
+        select weir.cancel('a', currval('weir.job_ids'));
         select weir.enqueue('a', 'shallow', 'deadly', '0');
+        set enable_bitmapscan = off; set enable_seqscan = off;
         select weir.charge(lease, 'died', true) from weir.claim('a', 4) where org = 'shallow';
+        reset all;
         select weir.release_all(array(select lease from weir.leased_groups(1)));
-        select weir.cancel('a', head_id) from weir.group_row(weir.id_of(1, 'shallow', 'deadly'));";
+        select weir.cancel('a', currval('weir.job_ids'));";
     let mut worker = rig.postgres.connect().await;
     for _ in 0..500 {
         execute(&mut worker, round).await;
@@ -73,9 +81,13 @@ async fn work_under_an_open_snapshot_and_producer_reads_no_more_for_all_that_wen
     // Statistics from a moment with no leases make their indexes look empty.
     for before in ["select", "analyze", "vacuum analyze"] {
         rig.postgres.execute(before).await;
+        // Planning may read up to a hundred pages of an index, until Postgres keeps the plan.
+        for _ in 0..8 {
+            execute(&mut worker, round).await;
+        }
         move_marks(&rig.postgres).await;
-        let read = rows_read(&rig.postgres, round).await;
-        assert!((20..250).contains(&read[0].1), "after {before}: {read:?}");
+        let (name, read) = most_read(&mut worker, round).await;
+        assert!((20..250).contains(&read), "after {before}: {read} of {name}");
     }
 }
 

@@ -35,11 +35,15 @@ begin
         where p.pronamespace = 'weir'::regnamespace
             and p.proname ~ '^((enqueue|renew|complete|release|fail)(_all)?|claim|read_feed|ack_feed|demand|explain|acquire|full_orgs|cancel|purge|put_back|end_failed|hand_over)$'
     loop
-        execute format('alter function %s security definer set search_path = pg_catalog, pg_temp set jit = off', entry.signature);
+        -- Any other scan reads every old version of a row, where an index scan stops at the newest.
+        execute format(
+            'alter function %s security definer set search_path = pg_catalog, pg_temp set jit = off set enable_seqscan = off set enable_bitmapscan = off',
+            entry.signature
+        );
         -- A queue swings between empty and huge faster than its statistics, so plans must not follow them.
         if entry.is_hot then
             execute format(
-                'alter function %s set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_bitmapscan = off '
+                'alter function %s set plan_cache_mode = force_generic_plan '
                 'set enable_hashjoin = off set enable_mergejoin = off set enable_memoize = off set enable_material = off',
                 entry.signature
             );
