@@ -171,6 +171,14 @@ async fn documented_user_cannot_reach_weirs_keys_and_its_refusals_lose_nothing()
     }
     assert_eq!(client.ask("BLPOP q 0").await, "*2 q a");
     gateway.process.wait_for_output("Grant it to the user in passThrough").await;
+    assert_eq!(
+        [client.ask("MULTI").await, client.ask("EVAL return(redis.call('flushall')) 0").await],
+        ["+OK", "+QUEUED"]
+    );
+    assert!(client.ask("EXEC").await.contains("ACL failure"));
+    assert_eq!(client.ask("BLPOP q 0").await, "*2 q a");
+    assert!(client.ask("RESET").await.contains("does not pass"));
+    assert_eq!(client.ask("BLPOP q 0").await, "*2 q a");
 
     gateway.manifest.secrets["consumers"] = "wrong".into();
     let refusal = gateway.manifest.command(&["check", "--connect"]).run().await.failure();

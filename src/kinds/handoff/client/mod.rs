@@ -177,6 +177,11 @@ impl<S: Stream> Client<'_, S> {
                 return self.wait_for_replicas(pass_through, request).await;
             }
             (Some(_), _) => {
+                let shown = if name == "client" { "CLIENT REPLY" } else { "RESET" };
+                self.note_refusal(format!(
+                    "{shown}, which the gateway does not pass on. Have it do without."
+                ))
+                .await;
                 return Err(
                     format!("ERR the gateway does not pass this '{name}' command on").into()
                 );

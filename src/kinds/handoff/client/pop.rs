@@ -132,7 +132,8 @@ impl<S: Stream> Client<'_, S> {
                         return Ok(Some(parcel));
                     }
                 } else if let Some(reply) = pass_through.pop_now(now, self.reply.resp3).await? {
-                    self.reply.bytes.extend(reply);
+                    self.note_denial(&reply).await;
+                    self.reply.bytes.extend(reply.bytes);
                     return Ok(None);
                 }
             }

@@ -75,10 +75,10 @@ impl Relay {
 
     /// Notes what a command that goes over the client's own connection does to that.
     fn note(&mut self, request: &Request) {
-        let (name, own) =
-            (Name::of(request.words()[0]), self.own.as_mut().expect("it has connected"));
+        let words = request.words();
+        let (name, own) = (Name::of(words[0]), self.own.as_mut().expect("it has connected"));
         match name.as_str() {
-            "multi" => self.is_in_transaction = true,
+            "multi" if words.len() == 1 => self.is_in_transaction = true,
             "exec" | "discard" => self.is_in_transaction = false,
             _ => {}
         }
@@ -148,13 +148,17 @@ impl<S: Stream> Client<'_, S> {
         self.hand_back(replies).await
     }
 
-    async fn hand_back(&mut self, replies: Replies) -> Result<(), Closed> {
+    pub(super) async fn note_denial(&mut self, replies: &Replies) {
         if let Some(denial) = &replies.denial {
             self.note_refusal(format!(
                 "a command that Redis refused ({denial}). Grant it to the user in passThrough."
             ))
             .await;
         }
+    }
+
+    async fn hand_back(&mut self, replies: Replies) -> Result<(), Closed> {
+        self.note_denial(&replies).await;
         let earlier = std::mem::take(&mut self.reply.bytes);
         if !earlier.is_empty() {
             self.wire.relay(&earlier).await?;

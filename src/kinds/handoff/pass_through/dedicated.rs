@@ -60,7 +60,7 @@ impl Dedicated {
             if self.end_mark.take_if(is_end_mark).is_some() {
                 self.owed = 0;
             } else {
-                replies.add(piece, ended);
+                replies.add(piece, self.scanner.denial.take());
                 // A push answers no command.
                 self.owed -= usize::from(
                     !self.is_streaming && self.owed > 0 && ended.is_some_and(|mark| mark != b'>'),

@@ -6,7 +6,7 @@ use crate::kinds::handoff::{resp::integer, wire::Closed};
 
 const GARBLED: Closed = Closed(Some("Redis sent something that the gateway cannot pass on"));
 /// How an ACL's refusal starts: of a command, and of one in a script.
-const DENIALS: [&str; 3] = ["-NOPERM", "-ERR ACL failure", "-ERR The user executing the script"];
+const DENIALS: [&str; 3] = ["NOPERM", "ERR ACL failure", "ERR The user executing the script"];
 /// A refusal of one of these fails no job. Clients try them, and do without.
 const PROBES: [&str; 4] = ["'info'", "'client|", "'config|", "'command"];
 
@@ -20,15 +20,16 @@ pub struct Replies {
 }
 
 impl Replies {
-    pub fn add(&mut self, piece: &[u8], ended: Option<u8>) {
-        if ended == Some(b'-') && DENIALS.iter().any(|start| piece.starts_with(start.as_bytes())) {
-            let text = String::from_utf8_lossy(&piece[1..piece.len().min(200)]);
-            if !PROBES.iter().any(|probe| text.contains(probe)) {
-                self.denial = Some(text.trim_end().into());
-            }
-        }
+    pub fn add(&mut self, piece: &[u8], denial: Option<String>) {
+        self.denial = denial.or(self.denial.take());
         self.bytes.extend_from_slice(piece);
     }
+}
+
+fn denial(error: &[u8]) -> Option<String> {
+    let text = String::from_utf8_lossy(&error[..error.len().min(200)]);
+    let is_denial = DENIALS.iter().any(|start| text.starts_with(start));
+    (is_denial && !PROBES.iter().any(|probe| text.contains(probe))).then(|| text.into())
 }
 
 #[derive(Default)]
@@ -38,6 +39,8 @@ pub struct Scanner {
     /// The values that it still lacks, and the bytes that the string under way does.
     values: usize,
     bytes: usize,
+    /// The last refusal by an ACL, also one inside the reply to `EXEC`.
+    pub denial: Option<String>,
 }
 
 impl Scanner {
@@ -76,7 +79,8 @@ impl Scanner {
         let length = || integer(rest).map(|it| usize::try_from(it).ok()).ok_or(GARBLED);
         self.values -= 1;
         match mark {
-            b'+' | b'-' | b':' | b'_' | b',' | b'#' | b'(' => {}
+            b'-' => self.denial = denial(rest).or(self.denial.take()),
+            b'+' | b':' | b'_' | b',' | b'#' | b'(' => {}
             b'$' | b'=' | b'!' => self.bytes = length()?.map_or(0, |length| length + 2),
             b'*' | b'~' | b'>' => self.values += length()?.unwrap_or(0),
             b'%' => self.values += 2 * length()?.unwrap_or(0),

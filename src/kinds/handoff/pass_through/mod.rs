@@ -174,15 +174,17 @@ impl PassThrough {
     }
 
     /// The reply to `pop` if that need not wait, and None if it would.
-    pub async fn pop_now(&self, pop: Pop<'_>, resp3: bool) -> Result<Option<Vec<u8>>, Closed> {
+    pub async fn pop_now(&self, pop: Pop<'_>, resp3: bool) -> Result<Option<Replies>, Closed> {
         let name = if pop.end.key_type() == "zset" { "ZMPOP" } else { "LMPOP" };
         let (keys, count) = (pop.keys.len().to_string(), pop.count.unwrap_or(1).to_string());
         let (before, after) = ([name, &keys], [pop.end.name(), "COUNT", &count]);
         let words = [&before.map(str::as_bytes), pop.keys, &after.map(str::as_bytes)].concat();
-        let reply = self.share(Reply::command(&words), 1, resp3).await?.bytes;
-        Ok(match &reply[..] {
+        let reply = self.share(Reply::command(&words), 1, resp3).await?;
+        Ok(match &reply.bytes[..] {
             b"*-1\r\n" | b"_\r\n" => None,
-            [b'*', ..] if pop.count.is_none() => Some(frames::flatten(&reply)),
+            [b'*', ..] if pop.count.is_none() => {
+                Some(Replies { bytes: frames::flatten(&reply.bytes), ..reply })
+            }
             _ => Some(reply),
         })
     }

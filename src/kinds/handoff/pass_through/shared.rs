@@ -123,7 +123,10 @@ impl Receiver {
                 self.retired.cancel();
             }
             replies = replies.and_then(|replies| self.with_room(replies, length));
-            replies.iter_mut().for_each(|replies| replies.add(&self.input[..length], ended));
+            let denial = self.scanner.denial.take();
+            if let Some(replies) = &mut replies {
+                replies.add(&self.input[..length], denial);
+            }
             self.input.advance(length);
             match ended {
                 Some(b'>') => return Err(()),
