@@ -79,28 +79,141 @@ spec:
                       - cohortId
                       - credentialsSecretRef
                       type: object
+                    clickhouse:
+                      description: A query of ClickHouse that returns one column.
+                      nullable: true
+                      properties:
+                        passwordSecretRef:
+                          description: The password. It wins over one in the address.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key within the Secret.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        query:
+                          description: One SELECT that returns one column, with no FORMAT.
+                          maxLength: 65536
+                          minLength: 1
+                          type: string
+                        tls:
+                          description: A private CA or a client certificate.
+                          nullable: true
+                          properties:
+                            secretName:
+                              description: A Secret with `ca.crt`, or `tls.crt` and `tls.key`, or all three.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                          required:
+                          - secretName
+                          type: object
+                        url:
+                          description: The address. It must not hold a password.
+                          maxLength: 2048
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "keep the password out of url: use passwordSecretRef or urlSecretRef"
+                            rule: "!self.matches('//[^/]*:[^/]*@|[?&]password=')"
+                        urlSecretRef:
+                          description: The address, from a Secret. It may hold a password.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key within the Secret.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        username:
+                          description: The user to log in as. It wins over one in the address.
+                          maxLength: 256
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      required:
+                      - query
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set one of url and urlSecretRef
+                        rule: has(self.url) != has(self.urlSecretRef)
+                      - fieldPath: .url
+                        message: start url with http:// or https://
+                        rule: "!has(self.url) || self.url.startsWith('http://') || self.url.startsWith('https://')"
                     file:
                       description: A local file. Only `weir run` reads these.
                       nullable: true
                       properties:
                         column:
-                          description: The CSV column or the JSON field that holds the members.
+                          description: The column or the JSON field that holds the members.
                           maxLength: 256
                           minLength: 1
                           nullable: true
                           type: string
+                        escape:
+                          description: Backslash, for a CSV that escapes as Spark, Redshift and MySQL do.
+                          enum:
+                          - Backslash
+                          - null
+                          nullable: true
+                          type: string
                         format:
-                          description: Lines, CSV or JSONLines. Any of them may be compressed with gzip or zstd.
+                          description: >-
+                            Lines, CSV, JSONLines or Parquet. The first three may be compressed with gzip
+                            or zstd.
                           enum:
                           - Lines
                           - CSV
                           - JSONLines
+                          - Parquet
                           type: string
                         path:
-                          description: The file. A relative path starts at the manifest's folder.
+                          description: |-
+                            The file, a folder of parts, or a path with a `*` in its last part. A relative path starts at
+                            the manifest's folder.
                           maxLength: 4096
                           minLength: 1
                           type: string
+                        realIds:
+                          description: >-
+                            Ids that look like a tool's markers, such as NULL or Total, and are members all
+                            the same.
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 32
+                          nullable: true
+                          type: array
+                        settleTime:
+                          description: >-
+                            How long the parts of an export with no `_SUCCESS` must have stood still. The
+                            default is 1m.
+                          maxLength: 16
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a duration such as 100ms, 90s, 2m or 1h30m
+                            rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$')
                       required:
                       - format
                       - path
@@ -108,10 +221,28 @@ spec:
                       x-kubernetes-validations:
                       - fieldPath: .column
                         message: name the column that holds the members
-                        rule: self.format != 'CSV' || has(self.column)
+                        rule: "!(self.format in ['CSV', 'Parquet']) || has(self.column)"
+                      - fieldPath: .escape
+                        message: "only CSV has escapes: remove escape"
+                        rule: self.format == 'CSV' || !has(self.escape)
                       - fieldPath: .column
                         message: "Lines has no columns: set format to CSV or JSONLines, or remove column"
                         rule: self.format != 'Lines' || !has(self.column)
+                    growthLimit:
+                      description: This cohort's own limit, in place of `spec.growthLimit`.
+                      nullable: true
+                      properties:
+                        percent:
+                          description: |-
+                            By how much one version may be larger than the last: 100 lets it double. It may always gain
+                            100 members, and an empty cohort may gain any number.
+                          format: int32
+                          maximum: 1000000.0
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - percent
+                      type: object
                     http:
                       description: An export served over HTTP.
                       nullable: true
@@ -135,17 +266,27 @@ spec:
                           - name
                           type: object
                         column:
-                          description: The CSV column or the JSON field that holds the members.
+                          description: The column or the JSON field that holds the members.
                           maxLength: 256
                           minLength: 1
                           nullable: true
                           type: string
+                        escape:
+                          description: Backslash, for a CSV that escapes as Spark, Redshift and MySQL do.
+                          enum:
+                          - Backslash
+                          - null
+                          nullable: true
+                          type: string
                         format:
-                          description: Lines, CSV or JSONLines. Any of them may be compressed with gzip or zstd.
+                          description: >-
+                            Lines, CSV, JSONLines or Parquet. The first three may be compressed with gzip
+                            or zstd.
                           enum:
                           - Lines
                           - CSV
                           - JSONLines
+                          - Parquet
                           type: string
                         passwordSecretRef:
                           description: The password. It wins over one in the address.
@@ -165,6 +306,17 @@ spec:
                           - key
                           - name
                           type: object
+                        realIds:
+                          description: >-
+                            Ids that look like a tool's markers, such as NULL or Total, and are members all
+                            the same.
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 32
+                          nullable: true
+                          type: array
                         tls:
                           description: A private CA or a client certificate.
                           nullable: true
@@ -220,7 +372,10 @@ spec:
                         rule: "!has(self.url) || self.url.startsWith('http://') || self.url.startsWith('https://')"
                       - fieldPath: .column
                         message: name the column that holds the members
-                        rule: self.format != 'CSV' || has(self.column)
+                        rule: "!(self.format in ['CSV', 'Parquet']) || has(self.column)"
+                      - fieldPath: .escape
+                        message: "only CSV has escapes: remove escape"
+                        rule: self.format == 'CSV' || !has(self.escape)
                       - fieldPath: .column
                         message: "Lines has no columns: set format to CSV or JSONLines, or remove column"
                         rule: self.format != 'Lines' || !has(self.column)
@@ -247,7 +402,7 @@ spec:
                       nullable: true
                       properties:
                         column:
-                          description: The CSV column or the JSON field that holds the members.
+                          description: The column or the JSON field that holds the members.
                           maxLength: 256
                           minLength: 1
                           nullable: true
@@ -272,18 +427,49 @@ spec:
                           nullable: true
                           pattern: ^https?://[^@]+$
                           type: string
+                        escape:
+                          description: Backslash, for a CSV that escapes as Spark, Redshift and MySQL do.
+                          enum:
+                          - Backslash
+                          - null
+                          nullable: true
+                          type: string
                         format:
-                          description: Lines, CSV or JSONLines. Any of them may be compressed with gzip or zstd.
+                          description: >-
+                            Lines, CSV, JSONLines or Parquet. The first three may be compressed with gzip
+                            or zstd.
                           enum:
                           - Lines
                           - CSV
                           - JSONLines
+                          - Parquet
                           type: string
+                        realIds:
+                          description: >-
+                            Ids that look like a tool's markers, such as NULL or Total, and are members all
+                            the same.
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 32
+                          nullable: true
+                          type: array
                         region:
                           description: The bucket's region, for S3.
                           maxLength: 64
                           nullable: true
                           type: string
+                        settleTime:
+                          description: >-
+                            How long the parts of an export with no `_SUCCESS` must have stood still. The
+                            default is 1m.
+                          maxLength: 16
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a duration such as 100ms, 90s, 2m or 1h30m
+                            rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$')
                         tls:
                           description: A private CA for `endpoint`.
                           nullable: true
@@ -297,7 +483,9 @@ spec:
                           - secretName
                           type: object
                         url:
-                          description: "`s3://BUCKET/KEY`, `gs://BUCKET/KEY` or `az://CONTAINER/KEY`."
+                          description: |-
+                            `s3://BUCKET/KEY`, `gs://BUCKET/KEY` or `az://CONTAINER/KEY`. For an export in parts, end it
+                            with `/`, or put a `*` in its last part.
                           maxLength: 1200
                           type: string
                           x-kubernetes-validations:
@@ -310,12 +498,15 @@ spec:
                       x-kubernetes-validations:
                       - fieldPath: .column
                         message: name the column that holds the members
-                        rule: self.format != 'CSV' || has(self.column)
+                        rule: "!(self.format in ['CSV', 'Parquet']) || has(self.column)"
+                      - fieldPath: .escape
+                        message: "only CSV has escapes: remove escape"
+                        rule: self.format == 'CSV' || !has(self.escape)
                       - fieldPath: .column
                         message: "Lines has no columns: set format to CSV or JSONLines, or remove column"
                         rule: self.format != 'Lines' || !has(self.column)
                     postgres:
-                      description: A query that returns one column.
+                      description: A query of Postgres that returns one column.
                       nullable: true
                       properties:
                         passwordSecretRef:
@@ -399,9 +590,9 @@ spec:
                       nullable: true
                       properties:
                         percent:
-                          description: >-
-                            The share of a cohort that one version may remove. Up to 100 members may always
-                            go.
+                          description: |-
+                            The share of a cohort that one version may remove. Up to 100 members may go
+                            whatever the share, but only 100 lets a cohort become empty.
                           format: int32
                           maximum: 100.0
                           minimum: 0.0
@@ -410,9 +601,7 @@ spec:
                       - percent
                       type: object
                     timeout:
-                      description: >-
-                        How long the source may stay silent. The default is 30s, and 5m for a Postgres
-                        query.
+                      description: How long the source may stay silent. The default is 30s, and 5m for a query.
                       maxLength: 16
                       nullable: true
                       type: string
@@ -425,13 +614,230 @@ spec:
                   - id
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of http, postgres, objectStore, amplitude and file
-                    rule: "[has(self.http), has(self.postgres), has(self.objectStore), has(self.amplitude), has(self.file)].exists_one(set, set)"
+                  - message: set exactly one of http, postgres, clickhouse, objectStore, amplitude and file
+                    rule: "[has(self.http), has(self.postgres), has(self.clickhouse), has(self.objectStore), has(self.amplitude), has(self.file)].exists_one(set, set)"
                 maxItems: 1000
+                nullable: true
                 type: array
                 x-kubernetes-list-map-keys:
                 - id
                 x-kubernetes-list-type: map
+              cohortsFrom:
+                description: More cohorts, from a table.
+                nullable: true
+                properties:
+                  clickhouse:
+                    description: Queries of ClickHouse. In `membersQuery`, `{cohort:String}` is the cohort's id.
+                    nullable: true
+                    properties:
+                      membersQuery:
+                        description: One statement that returns the members of one cohort.
+                        maxLength: 65536
+                        minLength: 1
+                        type: string
+                      passwordSecretRef:
+                        description: The password. It wins over one in the address.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      query:
+                        description: |-
+                          One statement that returns each cohort's id, and optionally its version. A cohort whose
+                          version has not changed is not read.
+                        maxLength: 65536
+                        minLength: 1
+                        type: string
+                      tls:
+                        description: A private CA or a client certificate.
+                        nullable: true
+                        properties:
+                          secretName:
+                            description: A Secret with `ca.crt`, or `tls.crt` and `tls.key`, or all three.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - secretName
+                        type: object
+                      url:
+                        description: The address. It must not hold a password.
+                        maxLength: 2048
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "keep the password out of url: use passwordSecretRef or urlSecretRef"
+                          rule: "!self.matches('//[^/]*:[^/]*@|[?&]password=')"
+                      urlSecretRef:
+                        description: The address, from a Secret. It may hold a password.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      username:
+                        description: The user to log in as. It wins over one in the address.
+                        maxLength: 256
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    required:
+                    - membersQuery
+                    - query
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set one of url and urlSecretRef
+                      rule: has(self.url) != has(self.urlSecretRef)
+                    - fieldPath: .url
+                      message: start url with http:// or https://
+                      rule: "!has(self.url) || self.url.startsWith('http://') || self.url.startsWith('https://')"
+                    - fieldPath: .membersQuery
+                      message: write {cohort:String} where the cohort's id goes
+                      rule: self.membersQuery.contains('{cohort:')
+                  dropLimit:
+                    default:
+                      percent: 50
+                    description: Holds a list that drops too many cohorts.
+                    properties:
+                      percent:
+                        description: |-
+                          The share of the cohorts that one list may drop. One may go whatever the share, but only 100
+                          lets the list become empty.
+                        format: int32
+                        maximum: 100.0
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - percent
+                    type: object
+                  postgres:
+                    description: Queries of Postgres. In `membersQuery`, `$1` is the cohort's id.
+                    nullable: true
+                    properties:
+                      membersQuery:
+                        description: One statement that returns the members of one cohort.
+                        maxLength: 65536
+                        minLength: 1
+                        type: string
+                      passwordSecretRef:
+                        description: The password. It wins over one in the address.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      query:
+                        description: |-
+                          One statement that returns each cohort's id, and optionally its version. A cohort whose
+                          version has not changed is not read.
+                        maxLength: 65536
+                        minLength: 1
+                        type: string
+                      tls:
+                        description: A private CA or a client certificate.
+                        nullable: true
+                        properties:
+                          secretName:
+                            description: A Secret with `ca.crt`, or `tls.crt` and `tls.key`, or all three.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - secretName
+                        type: object
+                      url:
+                        description: The address. It must not hold a password.
+                        maxLength: 2048
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "keep the password out of url: use passwordSecretRef or urlSecretRef"
+                          rule: "!self.matches('//[^/]*:[^/]*@|[?&]password=')"
+                      urlSecretRef:
+                        description: The address, from a Secret. It may hold a password.
+                        nullable: true
+                        properties:
+                          key:
+                            description: The key within the Secret.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      username:
+                        description: The user to log in as. It wins over one in the address.
+                        maxLength: 256
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    required:
+                    - membersQuery
+                    - query
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set one of url and urlSecretRef
+                      rule: has(self.url) != has(self.urlSecretRef)
+                    - fieldPath: .url
+                      message: start url with postgres:// or postgresql://
+                      rule: "!has(self.url) || self.url.startsWith('postgres://') || self.url.startsWith('postgresql://')"
+                    - fieldPath: .membersQuery
+                      message: write $1 where the cohort's id goes
+                      rule: self.membersQuery.contains('$1')
+                  timeout:
+                    description: How long a query may stay silent. The default is 5m.
+                    maxLength: 16
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a duration such as 100ms, 90s, 2m or 1h30m
+                      rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$')
+                    - message: write 100ms or more
+                      rule: "!self.matches('^([0-9]{1,6}(ms|s|m|h))+$') || duration(self) >= duration('100ms')"
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of postgres and clickhouse
+                  rule: has(self.postgres) != has(self.clickhouse)
               diff:
                 default:
                   memory: 192Mi
@@ -458,6 +864,49 @@ spec:
                     maximum: 10000.0
                     minimum: 1.0
                     type: integer
+                type: object
+              growthLimit:
+                description: Holds a version that grows too much.
+                nullable: true
+                properties:
+                  percent:
+                    description: |-
+                      By how much one version may be larger than the last: 100 lets it double. It may always gain
+                      100 members, and an empty cohort may gain any number.
+                    format: int32
+                    maximum: 1000000.0
+                    minimum: 0.0
+                    type: integer
+                required:
+                - percent
+                type: object
+              history:
+                description: >-
+                  Keeps each publication's changes in Redis, for other programs and for `weir
+                  rollback`.
+                nullable: true
+                properties:
+                  maxBytes:
+                    default: 256Mi
+                    description: The most that one cohort's history holds. Past that its oldest changes go early.
+                    maxLength: 20
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size such as 192Mi or 1Gi
+                      rule: string(self).matches('^[0-9]{1,13}([.][0-9]{1,3})?([KMGT]i|[kMGT])?$')
+                    - message: write 1Mi or more
+                      rule: "!string(self).matches('^[0-9]{1,13}([.][0-9]{1,3})?([KMGT]i|[kMGT])?$') || quantity(string(self)).compareTo(quantity('1Mi')) >= 0"
+                  retention:
+                    default: 24h
+                    description: For how long a change is kept.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a duration such as 100ms, 90s, 2m or 1h30m
+                      rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$')
+                    - message: write 1s or more
+                      rule: "!self.matches('^([0-9]{1,6}(ms|s|m|h))+$') || duration(self) >= duration('1s')"
                 type: object
               interval:
                 default: 2m
@@ -653,9 +1102,9 @@ spec:
                 description: Holds a version that removes too much.
                 properties:
                   percent:
-                    description: >-
-                      The share of a cohort that one version may remove. Up to 100 members may always
-                      go.
+                    description: |-
+                      The share of a cohort that one version may remove. Up to 100 members may go
+                      whatever the share, but only 100 lets a cohort become empty.
                     format: int32
                     maximum: 100.0
                     minimum: 0.0
@@ -871,13 +1320,15 @@ spec:
                     type: array
                 type: object
             required:
-            - cohorts
             - redis
             type: object
             x-kubernetes-validations:
             - fieldPath: .keyTemplates
               message: "keyTemplates names stored data and cannot change: create another resource"
               rule: "has(self.keyTemplates) ? has(oldSelf.keyTemplates) && self.keyTemplates == oldSelf.keyTemplates : !has(oldSelf.keyTemplates)"
+            - fieldPath: .cohorts
+              message: set cohorts, cohortsFrom or both
+              rule: has(self.cohorts) || has(self.cohortsFrom)
           status:
             default: {}
             description: The state of the resource and of each cohort.
@@ -887,8 +1338,16 @@ spec:
                 items:
                   type: string
                 type: array
+              cohortCounts:
+                additionalProperties:
+                  format: int64
+                  type: integer
+                description: How many cohorts are in each state.
+                type: object
               cohorts:
-                description: Each cohort, the unhealthy ones first.
+                description: >-
+                  Each cohort of `spec.cohorts`, and up to 50 others. The unhealthy ones come
+                  first.
                 items:
                   description: The state of one cohort.
                   properties:

@@ -30,7 +30,16 @@ impl Duration {
 
 impl fmt::Display for Duration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&humantime::format_duration(self.0).to_string().replace(' ', ""))
+        // A manifest has no days, which the library would write.
+        let hours = self.0.as_secs() / 3600;
+        let rest = self.0 - std::time::Duration::from_secs(hours * 3600);
+        if hours > 0 {
+            write!(f, "{hours}h")?;
+        }
+        if hours == 0 || !rest.is_zero() {
+            f.write_str(&humantime::format_duration(rest).to_string().replace(' ', ""))?;
+        }
+        Ok(())
     }
 }
 

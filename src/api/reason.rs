@@ -95,6 +95,8 @@ reasons! {
         SourceTimedOut,
         /// The source ended early.
         SourceCutShort,
+        /// The parts of an export are still being written.
+        SourceUnfinished,
         /// The sink cannot be reached, or cannot serve for now.
         SinkUnreachable,
         /// The sink gave an error that has no reason of its own.
@@ -161,8 +163,12 @@ reasons! {
         SourceRefused,
         /// The source's content is not a list of members.
         SourceInvalid,
-        /// A version is empty, or removes more members than the limit allows.
+        /// A version removes more members than the limit allows, or a list drops more cohorts.
         RemovalHeld,
+        /// A version is larger than `growthLimit` allows.
+        GrowthHeld,
+        /// A version was rolled back, and the source has given no other.
+        RollbackHeld,
         /// `weir verify` found that an index is not as it was published.
         IndexesDiffer,
         /// The sink refused the credentials, or the user lacks a privilege.

@@ -1,6 +1,7 @@
 //! The command line, one file a command.
 
 mod check;
+mod cohorts;
 mod crds;
 mod dead_letters;
 mod jobs;
@@ -11,7 +12,6 @@ mod run;
 mod signals;
 mod status;
 mod target;
-mod verify;
 mod worker;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
@@ -66,11 +66,15 @@ enum Command {
     /// Starts it again, and waits until it is Ready.
     Resume(requests::Named),
     /// Asks for work now, and waits until that has been taken up.
-    Sync(requests::Named),
+    Sync(requests::Refresh),
     /// Releases a held version or batch, and waits until it has gone.
     Approve(requests::Approval),
     /// Compares a CohortSync's indexes with what was published, to find others' writes.
-    Verify(verify::Options),
+    Verify(cohorts::Verify),
+    /// Shows what a refresh of a CohortSync would add and remove, and writes nothing.
+    Diff(cohorts::Chosen),
+    /// Undoes a cohort's last publication, and holds the version that it undid.
+    Rollback(cohorts::Rollback),
     /// Lists, exports, requeues or discards what a BufferFlush, SinkBudget or QueueHandoff could not deliver.
     #[command(subcommand)]
     DeadLetters(dead_letters::Options),
@@ -112,7 +116,9 @@ fn start(Cli { command, cluster, log_format }: Cli) -> anyhow::Result<ExitCode> 
         Command::Run(options) => run::run(options, progress, shutdown).await,
         Command::Check(options) => check::run(options, shutdown).await,
         Command::Status(options) => status::run(options, &cluster, shutdown).await,
-        Command::Verify(options) => verify::run(options, &cluster, shutdown).await,
+        Command::Verify(options) => options.run(&cluster, shutdown).await,
+        Command::Diff(options) => options.diff(&cluster, shutdown).await,
+        Command::Rollback(options) => options.run(&cluster, shutdown).await,
         Command::DeadLetters(options) => dead_letters::run(options, &cluster, shutdown).await,
         Command::Cancel(options) => options.run(&cluster, shutdown).await,
         Command::Purge(options) => options.run(&cluster, shutdown).await,
@@ -122,8 +128,8 @@ fn start(Cli { command, cluster, log_format }: Cli) -> anyhow::Result<ExitCode> 
         Command::Crds(options) => crds::run(options),
         Command::Suspend(named) => named.ask(Request::Suspend, &cluster, &shutdown).await,
         Command::Resume(named) => named.ask(Request::Resume, &cluster, &shutdown).await,
-        Command::Sync(named) => named.ask(Request::sync(), &cluster, &shutdown).await,
-        Command::Approve(it) => it.named.ask(Request::Approve(it.what), &cluster, &shutdown).await,
+        Command::Sync(options) => options.run(&cluster, shutdown).await,
+        Command::Approve(options) => options.run(&cluster, shutdown).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "weir", &mut script);

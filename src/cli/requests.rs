@@ -14,8 +14,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Cluster, api_failure, say, target::parse};
-use crate::api::{ConditionType, Reason, Status, Truth, WatchPauses, annotation};
+use super::{
+    Cluster, api_failure, say,
+    target::{Target, parse},
+};
+use crate::{
+    api::{ConditionType, Reason, Status, Truth, WatchPauses, annotation},
+    engine::Command,
+};
 
 #[derive(Args)]
 pub(super) struct Named {
@@ -31,11 +37,57 @@ pub(super) struct Named {
 }
 
 #[derive(Args)]
+pub(super) struct Refresh {
+    #[command(flatten)]
+    named: Named,
+    /// For a CohortSync: reads only this cohort, even if its source says that it is unchanged.
+    #[arg(long, value_name = "ID")]
+    cohort: Option<String>,
+}
+
+#[derive(Args)]
 pub(super) struct Approval {
     #[command(flatten)]
-    pub named: Named,
+    named: Named,
     /// What status asks to have approved: a digest, resend:BATCH or drop:BATCH.
-    pub what: String,
+    #[arg(required_unless_present = "cohort")]
+    what: Option<String>,
+    /// For a CohortSync: publishes the version that is held of this cohort.
+    #[arg(long, value_name = "ID")]
+    cohort: Option<String>,
+}
+
+impl Refresh {
+    pub(super) async fn run(
+        self,
+        cluster: &Cluster,
+        shutdown: CancellationToken,
+    ) -> anyhow::Result<ExitCode> {
+        match self.cohort {
+            Some(cohort) => self.named.command(Command::Sync { cohort }, cluster, shutdown).await,
+            None => {
+                self.named
+                    .ask(Request::Sync(jiff::Timestamp::now().to_string()), cluster, &shutdown)
+                    .await
+            }
+        }
+    }
+}
+
+impl Approval {
+    pub(super) async fn run(
+        self,
+        cluster: &Cluster,
+        shutdown: CancellationToken,
+    ) -> anyhow::Result<ExitCode> {
+        let Self { named, what, cohort } = self;
+        match cohort {
+            Some(cohort) => {
+                named.command(Command::Approve { cohort, digest: what }, cluster, shutdown).await
+            }
+            None => named.ask(Request::Approve(what.unwrap_or_default()), cluster, &shutdown).await,
+        }
+    }
 }
 
 pub(super) enum Request {
@@ -46,10 +98,6 @@ pub(super) enum Request {
 }
 
 impl Request {
-    pub(super) fn sync() -> Self {
-        Self::Sync(jiff::Timestamp::now().to_string())
-    }
-
     fn patch(&self, object: &DynamicObject) -> anyhow::Result<Value> {
         let annotate =
             |name: &str, value: &str| json!({"metadata": {"annotations": {name: value}}});
@@ -63,7 +111,9 @@ impl Request {
             Self::Sync(value) => annotate(annotation::SYNC, value),
             Self::Approve(what) if is_held(object, what) => annotate(annotation::APPROVE, what),
             Self::Approve(what) => {
-                bail!("nothing waits for the approval {what:?}: copy it from weir status")
+                bail!(
+                    "nothing waits for the approval {what:?}: copy it from weir status, or for a cohort that status does not list add --cohort ID"
+                )
             }
         })
     }
@@ -103,6 +153,18 @@ fn is_held(object: &DynamicObject, what: &str) -> bool {
 }
 
 impl Named {
+    async fn command(
+        self,
+        command: Command,
+        cluster: &Cluster,
+        shutdown: CancellationToken,
+    ) -> anyhow::Result<ExitCode> {
+        let Self { resource, namespace, timeout } = self;
+        Target { resource: Some(resource), namespace, timeout, paths: Vec::new() }
+            .run(command, cluster, shutdown)
+            .await
+    }
+
     pub(super) async fn ask(
         &self,
         request: Request,

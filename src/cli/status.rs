@@ -15,12 +15,13 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Cluster, api_failure, say,
+    Cluster, api_failure, cohorts, say,
     target::{Target, parse},
 };
 use crate::{
     api::{
         ConditionType, Status, Truth,
+        cohort_sync::CohortSyncDetail,
         flag_rollout::{FlagRolloutDetail, FlagRolloutSpec},
     },
     engine::{Command, Subject},
@@ -50,6 +51,12 @@ pub(super) struct Options {
     /// For a SinkBudget: says why this job is waiting.
     #[arg(long, value_name = "ID", conflicts_with_all = ["output", "watch"])]
     job: Option<i64>,
+    /// For a CohortSync: lists every cohort with its size, however many there are.
+    #[arg(long, requires = "resource", conflicts_with_all = ["output", "watch", "paths", "org", "job"])]
+    cohorts: bool,
+    /// For a CohortSync: shows this cohort.
+    #[arg(long, value_name = "ID", requires = "resource", conflicts_with_all = ["output", "watch", "paths", "org", "job", "cohorts"])]
+    cohort: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -65,6 +72,9 @@ pub(super) async fn run(
     if options.org.is_some() || options.job.is_some() {
         let Options { target, org, group, job, .. } = options;
         return target.run(Command::Explain(Subject { org, group, job }), cluster, shutdown).await;
+    }
+    if options.cohorts || options.cohort.is_some() {
+        return cohorts::list(options.target, options.cohort, cluster, shutdown).await;
     }
     anyhow::ensure!(
         options.target.paths.is_empty(),
@@ -187,6 +197,9 @@ fn describe(object: &DynamicObject) -> String {
         table(waiting.collect()),
         table(figures.collect()),
         table(workers.collect()),
+        cohorts::describe(
+            &CohortSyncDetail::deserialize(&object.data["status"]).unwrap_or_default(),
+        ),
         flags(object),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
@@ -228,7 +241,7 @@ fn flags(object: &DynamicObject) -> String {
 }
 
 /// Lines up `rows`. On a terminal it colours the truth of conditions.
-fn table(rows: Vec<Vec<String>>) -> String {
+pub(super) fn table(rows: Vec<Vec<String>>) -> String {
     let colours = stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let width =
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);

@@ -31,11 +31,14 @@ pub(super) struct Target {
     pub namespace: Option<String>,
     /// How long to wait for the worker's answer.
     #[arg(long, default_value = "1h", value_parser = humantime::parse_duration)]
-    timeout: Duration,
+    pub timeout: Duration,
     /// Manifests, Secrets included, to work on from here with no cluster.
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     pub paths: Vec<PathBuf>,
 }
+
+/// Takes each line that is an answer.
+type Lines<'a> = &'a mut dyn FnMut(&str) -> anyhow::Result<()>;
 
 impl Target {
     /// Runs `command` and prints what came of it.
@@ -44,6 +47,17 @@ impl Target {
         command: Command,
         cluster: &Cluster,
         shutdown: CancellationToken,
+    ) -> anyhow::Result<ExitCode> {
+        self.run_with(command, cluster, shutdown, &mut |line| say(line)).await
+    }
+
+    /// Runs `command`, and gives its lines to `take`.
+    pub(super) async fn run_with(
+        self,
+        command: Command,
+        cluster: &Cluster,
+        shutdown: CancellationToken,
+        take: Lines<'_>,
     ) -> anyhow::Result<ExitCode> {
         anyhow::ensure!(
             self.resource.is_some() || !self.paths.is_empty(),
@@ -57,9 +71,11 @@ impl Target {
                 let client = cluster.connect().await?;
                 let namespace = self.namespace.as_deref().unwrap_or(client.default_namespace());
                 let api = Api::namespaced_with(client.clone(), namespace, &kind);
-                self.run_there(&api, name, command, &shutdown).await
+                self.run_there(&api, name, command, &shutdown, take).await
             }
-            _ => run_here(Files { paths: self.paths.clone() }, named, command, &shutdown).await,
+            _ => {
+                run_here(Files { paths: self.paths.clone() }, named, command, &shutdown, take).await
+            }
         }
     }
 
@@ -69,6 +85,7 @@ impl Target {
         name: &str,
         mut command: Command,
         shutdown: &CancellationToken,
+        take: Lines<'_>,
     ) -> anyhow::Result<ExitCode> {
         loop {
             let Answer { lines, problems, .. } = self.ask(api, name, &command, shutdown).await?;
@@ -76,7 +93,7 @@ impl Target {
                 !problems.iter().any(|it| it.ends_with(Command::UNSUPPORTED)),
                 Command::UNSUPPORTED
             );
-            lines.iter().try_for_each(say)?;
+            lines.iter().try_for_each(|line| take(line))?;
             problems.iter().for_each(|problem| eprintln!("{problem}"));
             match lines.last().and_then(|last| command.next_page(last)) {
                 Some(next) if problems.is_empty() => command = next,
@@ -119,12 +136,20 @@ async fn run_here(
     named: Option<(ApiResource, &str)>,
     command: Command,
     shutdown: &CancellationToken,
+    take: Lines<'_>,
 ) -> anyhow::Result<ExitCode> {
     let mut manifests = files.load(shutdown).await?;
     manifests.retain(|manifest| {
         let found = (manifest.kind.api_resource(), &*manifest.input.resource.id.name);
         named.as_ref().is_none_or(|named| *named == found)
     });
+    if matches!(command, Command::RollBack { .. }) {
+        manifests.retain(|manifest| manifest.kind.api_resource().kind == "CohortSync");
+        anyhow::ensure!(
+            manifests.len() < 2,
+            "the manifests have several resources: name one as cohortsync/NAME"
+        );
+    }
     let (mut success, mut any) = (true, false);
     for manifest in &manifests {
         let mut page = Some(command.clone());
@@ -136,7 +161,7 @@ async fn run_here(
             }
             for finding in &findings {
                 match finding {
-                    Ok(line) if asked.returns_data() => say(line)?,
+                    Ok(line) if asked.returns_data() => take(line)?,
                     _ => print_finding(manifest, finding)?,
                 }
             }

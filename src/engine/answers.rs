@@ -1,5 +1,8 @@
 //! Running the commands that `weir` asks of a worker, each in exactly one replica.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +16,7 @@ const SEALED_LIMIT: usize = 600 << 10;
 
 /// Runs each new request that falls to this worker.
 pub(super) async fn answer_requests<E: Engine>(
+    engine: &Mutex<Arc<E>>,
     mut inputs: watch::Receiver<Input>,
     host: Host,
     mut reports: watch::Receiver<Report>,
@@ -34,7 +38,8 @@ pub(super) async fn answer_requests<E: Engine>(
             && is_open
             && falls_to_us::<E::Spec>(&input, &report)
         {
-            let findings = command.run::<E>(input, host.clone(), shutdown.clone()).await;
+            let engine = engine.lock().clone();
+            let findings = command.run(&*engine, input, host.clone(), shutdown.clone()).await;
             let _ = tokio::fs::remove_dir_all(&host.scratch).await;
             if !shutdown.is_cancelled() {
                 answers.send_replace(Some(answer(id, findings, recipient)));

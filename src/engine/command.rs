@@ -15,6 +15,37 @@ pub enum Command {
     Verify {
         /// Put right whatever differs.
         repair: bool,
+        /// Only this cohort.
+        cohort: Option<String>,
+    },
+    /// Show what a refresh would change.
+    Diff {
+        /// Only for this cohort.
+        cohort: Option<String>,
+    },
+    /// Read one cohort's source now.
+    Sync {
+        /// Its id.
+        cohort: String,
+    },
+    /// Publish one cohort's held version.
+    Approve {
+        /// Its id.
+        cohort: String,
+        /// Only if this is the version's digest.
+        digest: Option<String>,
+    },
+    /// Undo one cohort's last publication.
+    RollBack {
+        /// Its id.
+        cohort: String,
+    },
+    /// Give one page of the cohorts, each as a line of JSON.
+    ListCohorts {
+        /// Only this one.
+        cohort: Option<String>,
+        /// The page starts past the one with this id.
+        after: Option<String>,
     },
     /// Work on what could not be delivered.
     DeadLetters(DeadLetters),
@@ -96,29 +127,37 @@ impl Command {
         use DeadLetterAction::{Export, List};
         matches!(
             self,
-            Self::Explain(_) | Self::DeadLetters(DeadLetters { action: List | Export, .. })
+            Self::Explain(_)
+                | Self::Diff { .. }
+                | Self::ListCohorts { .. }
+                | Self::DeadLetters(DeadLetters { action: List | Export, .. })
         )
     }
 
     /// The command for the page after the one that ends with `last_line`, if it gives pages.
     pub fn next_page(&self, last_line: &str) -> Option<Self> {
-        let Self::DeadLetters(asked @ DeadLetters { action: DeadLetterAction::Export, .. }) = self
-        else {
-            return None;
-        };
         let last: serde_json::Value = serde_json::from_str(last_line).ok()?;
         let after = Some(last["id"].as_str()?.to_owned());
-        Some(Self::DeadLetters(DeadLetters { after, ..asked.clone() }))
+        match self {
+            Self::DeadLetters(asked @ DeadLetters { action: DeadLetterAction::Export, .. }) => {
+                Some(Self::DeadLetters(DeadLetters { after, ..asked.clone() }))
+            }
+            Self::ListCohorts { cohort: None, .. } => {
+                Some(Self::ListCohorts { cohort: None, after })
+            }
+            _ => None,
+        }
     }
 
     pub(super) async fn run<E: Engine>(
         self,
+        engine: &E,
         input: Input,
         host: Host,
         stop: CancellationToken,
     ) -> Vec<Finding> {
         match Assignment::decode(&input) {
-            Ok(assignment) => E::command(self, assignment, host, stop).await,
+            Ok(assignment) => engine.command(self, assignment, host, stop).await,
             Err(problem) => vec![Err(problem)],
         }
     }

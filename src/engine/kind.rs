@@ -123,7 +123,7 @@ impl<E: Engine> Kind for KindOf<E> {
         host: Host,
         shutdown: CancellationToken,
     ) -> BoxFuture<'static, Vec<Finding>> {
-        Box::pin(command.run::<E>(input, host, shutdown))
+        Box::pin(async move { command.run(&E::default(), input, host, shutdown).await })
     }
 
     fn check(&self, input: Input, host: Host) -> BoxFuture<'static, Vec<Problem>> {

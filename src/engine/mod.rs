@@ -96,8 +96,9 @@ pub trait Engine: Default + Send + Sync + 'static {
         shutdown: CancellationToken,
     ) -> impl Future<Output = Vec<Finding>> + Send;
 
-    /// Runs a one-off command, beside a running worker or without one.
+    /// Runs a one-off command, beside this engine's work or without any.
     fn command(
+        &self,
         command: Command,
         assignment: Assignment<Self::Spec>,
         host: Host,

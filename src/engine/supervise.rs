@@ -1,8 +1,9 @@
 //! Following edits: it runs an engine on each config in turn, unless the spec is suspended or cannot
 //! be used, and one-off commands beside it.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::{sync::watch, time::sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -25,8 +26,15 @@ pub(super) async fn supervise<E: Engine>(
     reporter.publish_idle(inputs.borrow().resource.generation, Report::starting());
     let mut own = reporter.subscribe();
     let (answers, mut answers_seen) = watch::channel(None);
-    let commands =
-        answer_requests::<E>(inputs.clone(), host.clone(), own.clone(), answers, shutdown.clone());
+    let engine = &Mutex::<Arc<E>>::default();
+    let commands = answer_requests(
+        engine,
+        inputs.clone(),
+        host.clone(),
+        own.clone(),
+        answers,
+        shutdown.clone(),
+    );
     let merge = async {
         loop {
             let answer = answers_seen.borrow_and_update().clone();
@@ -38,25 +46,25 @@ pub(super) async fn supervise<E: Engine>(
         }
     };
     tokio::select! {
-        _ = futures::future::join(follow::<E>(inputs, host, reporter, shutdown), commands) => {}
+        _ = futures::future::join(follow(engine, inputs, host, reporter, shutdown), commands) => {}
         () = merge => {}
     }
 }
 
 async fn follow<E: Engine>(
+    engine: &Mutex<Arc<E>>,
     mut inputs: watch::Receiver<Input>,
     host: Host,
     reporter: Reporter,
     shutdown: CancellationToken,
 ) {
-    let mut engine = E::default();
     while !shutdown.is_cancelled() {
         let input = inputs.borrow_and_update().clone();
         let (assignment, config) = match runnable::<E>(&input) {
             Ok(runnable) => runnable,
             Err(report) => {
                 // Its metrics go with it.
-                engine = E::default();
+                *engine.lock() = Arc::default();
                 reporter.publish_idle(input.resource.generation, *report);
                 shutdown.run_until_cancelled(changed(&mut inputs)).await;
                 continue;
@@ -64,6 +72,7 @@ async fn follow<E: Engine>(
         };
         reporter.publish_idle(assignment.generation, Report::starting());
         let (assignments, stop) = (watch::Sender::new(assignment), shutdown.child_token());
+        let engine = engine.lock().clone();
         let mut work = pin!(async {
             while !stop.is_cancelled() {
                 let worker = Worker {

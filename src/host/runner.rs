@@ -159,6 +159,7 @@ mod tests {
         }
 
         async fn command(
+            &self,
             _: Command,
             _: Assignment<Self::Spec>,
             _: Host,

@@ -69,7 +69,8 @@ fn no_kind_uses_another_and_shared_code_names_none() {
     }
     let names = "(?i)cohort|buffer_?flush|sink_?budget|handoff|flag_?rollout";
     for folder in ["store", "engine", "manifest", "host", "operator"] {
-        assert_absent(&format!("src/{folder}"), &["rollout"], names);
+        // The commands of all kinds are one type, since they travel in one annotation.
+        assert_absent(&format!("src/{folder}"), &["rollout", "command.rs"], names);
     }
     assert_absent("src/operator", &["mod.rs", "rollout"], r"rollout::");
     assert_absent("src/operator", &["mod.rs", "workers"], r"workers::");

@@ -17,10 +17,26 @@ type Members = HashSet<Vec<u8>, Xxh3DefaultBuilder>;
 
 /// Brings the indexes of `cohort` under the resource name `name` up to date with the file.
 pub async fn refresh(redis: &Redis, name: &str, cohort: &str, file: &Path) {
-    let (live, next) = (format!("{name}:cohort:{cohort}"), format!("{name}:next:{cohort}"));
-    let mut connection = redis.connect().await;
     let text = std::fs::read(file).unwrap();
     let lines: Vec<_> = text.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).collect();
+    publish(
+        &[redis.connect().await, redis.connect().await, redis.connect().await],
+        name,
+        cohort,
+        &lines,
+    )
+    .await;
+}
+
+/// The same with `lines`, on connections that are open already.
+pub async fn publish(
+    connections: &[MultiplexedConnection; 3],
+    name: &str,
+    cohort: &str,
+    lines: &[&[u8]],
+) {
+    let (live, next) = (format!("{name}:cohort:{cohort}"), format!("{name}:next:{cohort}"));
+    let [mut connection, for_old, for_new] = connections.clone();
     send(
         &connection,
         lines.chunks(BATCH).map(|members| vec![cmd("SADD").arg(&next).arg(members).take()]),
@@ -28,8 +44,8 @@ pub async fn refresh(redis: &Redis, name: &str, cohort: &str, file: &Path) {
     .await;
 
     // A task and a connection each, so that Redis serves one scan while the other's page is read.
-    let old = tokio::spawn(scan(redis.connect().await, live.clone()));
-    let new = tokio::spawn(scan(redis.connect().await, next.clone()));
+    let old = tokio::spawn(scan(for_old, live.clone()));
+    let new = tokio::spawn(scan(for_new, next.clone()));
     let (mut removed, new) = (old.await.unwrap(), new.await.unwrap());
     let added: Vec<_> = new.iter().filter(|member| !removed.remove(*member)).collect();
 
@@ -49,7 +65,20 @@ pub async fn refresh(redis: &Redis, name: &str, cohort: &str, file: &Path) {
         .await
         .unwrap();
     // Freeing millions of strings is no part of the design.
-    std::thread::spawn(move || drop(new));
+    tokio::task::spawn_blocking(move || drop(new));
+}
+
+/// One pass over `set` that keeps nothing.
+pub async fn bare_scan(redis: &Redis, set: &str) {
+    let (mut connection, mut cursor) = (redis.connect().await, 0);
+    loop {
+        let mut page = cmd("SSCAN");
+        page.arg(set).arg(cursor).arg("COUNT").arg(PAGE);
+        (cursor, _) = page.query_async::<(u64, redis::Value)>(&mut connection).await.unwrap();
+        if cursor == 0 {
+            return;
+        }
+    }
 }
 
 async fn send(connection: &MultiplexedConnection, batches: impl Iterator<Item = Vec<Cmd>>) {

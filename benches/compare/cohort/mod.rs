@@ -3,6 +3,7 @@
 mod baseline;
 mod data;
 mod sources;
+mod thousands;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -33,8 +34,12 @@ pub async fn run(table: &mut Table) {
     if table.wants("cohort/small") {
         small(table).await;
     }
+    if table.wants("cohort/table") {
+        thousands::run(table, scaled(20_000)).await;
+    }
     if table.wants("cohort/variants") {
         variants(table, Version(0..scaled(2_000_000))).await;
+        history(table, Version(0..scaled(2_000_000))).await;
         cluster(table, Version(0..scaled(2_000_000))).await;
     }
     if table.wants("cohort/sources") {
@@ -70,12 +75,16 @@ impl Setup {
     }
 
     async fn weir(&self) -> Cost {
+        self.command(&["run", "--once", "--state-dir", &self.path("state").display().to_string()])
+            .await
+    }
+
+    async fn command(&self, args: &[&str]) -> Cost {
         let manifest = json!({"apiVersion": "weir.dev/v1alpha1", "kind": "CohortSync", "metadata": {"name": NAME}, "spec": self.spec});
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "stringData": self.secrets});
         std::fs::write(self.path("manifest.yaml"), format!("{manifest}\n---\n{secret}")).unwrap();
-        let [manifest, state] =
-            ["manifest.yaml", "state"].map(|name| self.path(name).display().to_string());
-        measure::weir(["run", "--once", "-f", &manifest, "--state-dir", &state]).await
+        measure::weir([args, &["-f", &self.path("manifest.yaml").display().to_string()]].concat())
+            .await
     }
 
     /// Returns the cost, and a bystander's p99.
@@ -136,6 +145,23 @@ async fn large(table: &mut Table, first: Version) {
     let warm = setup.weir_to(&redis, &second).await;
     setup.forget_snapshots();
     let cold = setup.weir_to(&redis, &third).await;
+    let bare_scan = timed(baseline::bare_scan(&redis, &set)).await;
+    table.add(
+        Row::new(format!("{size} members, 1% churn, cold"), Time(cold.0.time))
+            .beside("one bare SSCAN pass", Time(bare_scan))
+            .needs_within(Time(bare_scan.mul_f64(1.2))),
+    );
+    // The snapshot's deltas grow, until its base is written again.
+    let mut warm_times = Vec::new();
+    for percent in 3..13 {
+        warm_times.push(setup.weir_to(&redis, &first.churned(percent)).await.0.time);
+    }
+    eprintln!("ten warm refreshes: {warm_times:?}");
+    let mean = Row::new(
+        "The mean of ten more warm refreshes",
+        Time(warm_times.iter().sum::<Duration>() / 10),
+    );
+    table.add(mean.beside("baseline", Time(baseline_refresh)).needs_ratio(20.0));
     let cases = [
         ("first load", &load, baseline_load, 1.3),
         ("1% churn, warm", &warm, baseline_refresh, 20.0),
@@ -235,6 +261,25 @@ async fn variants(table: &mut Table, first: Version) {
     }
 }
 
+async fn history(table: &mut Table, first: Version) {
+    let (size, without) = (first.len(), three_ways(first.clone()).await);
+    let redis = Redis::start().await;
+    let mut setup = Setup::new(&redis);
+    setup.spec["history"] = json!({});
+    for ((case, percent), without) in [("first load", 0), ("warm", 1)].into_iter().zip(without) {
+        let time = setup.weir_to(&redis, &first.churned(percent)).await.0.time;
+        let row = Row::new(format!("{size} members with a history, {case}"), Time(time));
+        table.add(row.beside("Weir with none", Time(without.time)));
+    }
+    let rollback = setup.command(&["rollback", "--cohort", COHORT]).await;
+    first.check(&redis, NAME, COHORT).await;
+    table.add(Row::new(format!("{size} members, weir rollback -f of 1%"), Time(rollback.time)));
+    table.add(Row::new(
+        format!("{size} members, weir diff -f"),
+        Time(setup.command(&["diff"]).await.time),
+    ));
+}
+
 async fn cluster(table: &mut Table, first: Version) {
     let (size, alone) = (first.len(), three_ways(first.clone()).await);
     let cluster = RedisCluster::start().await;
@@ -248,9 +293,8 @@ async fn cluster(table: &mut Table, first: Version) {
         let time = setup.weir().await.time;
         let set = format!("{NAME}:cohort:{COHORT}");
         assert_eq!(cluster.master_of(&set).query::<u64>(&["SCARD", &set]).await, size);
-        table.add(
-            Row::new(format!("{size} members on a Cluster of three, {case}"), Time(time))
-                .beside("Weir on one server", Time(alone.time)),
-        );
+        let row = Row::new(format!("{size} members on a Cluster of three, {case}"), Time(time))
+            .beside("Weir on one server", Time(alone.time));
+        table.add(if *churn == 0 { row.needs_ratio(0.7) } else { row });
     }
 }

@@ -5,16 +5,28 @@ use std::path::PathBuf;
 use schemars::{JsonSchema, Schema, transform::Transform};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Endpoint, SecretKeyRef, SecretRef, Tls, rules::rule};
+use crate::api::{Duration, Endpoint, SecretKeyRef, SecretRef, Tls, rules::rule};
 
 /// How an export is laid out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Layout {
-    /// Lines, CSV or JSONLines. Any of them may be compressed with gzip or zstd.
+    /// Lines, CSV, JSONLines or Parquet. The first three may be compressed with gzip or zstd.
     pub format: Format,
-    /// The CSV column or the JSON field that holds the members.
+    /// The column or the JSON field that holds the members.
     #[schemars(length(min = 1, max = 256))]
     pub column: Option<String>,
+    /// Backslash, for a CSV that escapes as Spark, Redshift and MySQL do.
+    pub escape: Option<Escape>,
+    /// Ids that look like a tool's markers, such as NULL or Total, and are members all the same.
+    #[schemars(length(max = 32), inner(length(min = 1, max = 256)))]
+    pub real_ids: Option<Vec<String>>,
+}
+
+/// How a CSV writes a quote inside a cell, if not by doubling it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Escape {
+    Backslash,
 }
 
 impl Layout {
@@ -22,7 +34,12 @@ impl Layout {
     fn rules(schema: &mut Schema) {
         let needed = "name the column that holds the members";
         let unwanted = "Lines has no columns: set format to CSV or JSONLines, or remove column";
-        rule("self.format != 'CSV' || has(self.column)", needed).at("column").transform(schema);
+        rule("!(self.format in ['CSV', 'Parquet']) || has(self.column)", needed)
+            .at("column")
+            .transform(schema);
+        rule("self.format == 'CSV' || !has(self.escape)", "only CSV has escapes: remove escape")
+            .at("escape")
+            .transform(schema);
         rule("self.format != 'Lines' || !has(self.column)", unwanted)
             .at("column")
             .transform(schema);
@@ -37,6 +54,7 @@ pub enum Format {
     Csv,
     #[serde(rename = "JSONLines")]
     JsonLines,
+    Parquet,
 }
 
 /// An export served over HTTP.
@@ -74,12 +92,24 @@ pub struct PostgresSource {
     pub query: String,
 }
 
+/// A query of ClickHouse, over HTTP.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = Endpoint::schemes(["http", "https"]))]
+pub struct ClickHouseSource {
+    #[serde(flatten)]
+    pub endpoint: Endpoint,
+    /// One SELECT that returns one column, with no FORMAT.
+    #[schemars(length(min = 1, max = 65536))]
+    pub query: String,
+}
+
 /// An export in S3, Google Cloud Storage or Azure Blob Storage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = Layout::rules)]
 pub struct ObjectStoreSource {
-    /// `s3://BUCKET/KEY`, `gs://BUCKET/KEY` or `az://CONTAINER/KEY`.
+    /// `s3://BUCKET/KEY`, `gs://BUCKET/KEY` or `az://CONTAINER/KEY`. For an export in parts, end it
+    /// with `/`, or put a `*` in its last part.
     #[schemars(length(max = 1200), transform = rule(
         "self.matches('^(s3|gs|az)://[^/@:]+/.')",
         "write s3://BUCKET/KEY, gs://BUCKET/KEY or az://CONTAINER/KEY",
@@ -96,6 +126,8 @@ pub struct ObjectStoreSource {
     pub region: Option<String>,
     /// A private CA for `endpoint`.
     pub tls: Option<Tls>,
+    /// How long the parts of an export with no `_SUCCESS` must have stood still. The default is 1m.
+    pub settle_time: Option<Duration>,
     #[serde(flatten)]
     pub layout: Layout,
 }
@@ -135,11 +167,15 @@ pub enum AmplitudeRegion {
 
 /// A local file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(transform = Layout::rules)]
 pub struct FileSource {
-    /// The file. A relative path starts at the manifest's folder.
+    /// The file, a folder of parts, or a path with a `*` in its last part. A relative path starts at
+    /// the manifest's folder.
     #[schemars(length(min = 1, max = 4096))]
     pub path: PathBuf,
+    /// How long the parts of an export with no `_SUCCESS` must have stood still. The default is 1m.
+    pub settle_time: Option<Duration>,
     #[serde(flatten)]
     pub layout: Layout,
 }

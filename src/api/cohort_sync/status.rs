@@ -1,5 +1,7 @@
 //! What a CohortSync's status adds to the common one.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,11 +18,16 @@ pub struct CohortSyncStatus {
 
 /// The part of the status that the active worker supplies.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct CohortSyncDetail {
     /// The members of all cohorts together. Absent while any cohort's size is unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub members: Option<i64>,
-    /// Each cohort, the unhealthy ones first.
+    /// How many cohorts are in each state.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(with = "BTreeMap<String, i64>")]
+    pub cohort_counts: BTreeMap<CohortState, i64>,
+    /// Each cohort of `spec.cohorts`, and up to 50 others. The unhealthy ones come first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cohorts: Vec<CohortStatus>,
 }

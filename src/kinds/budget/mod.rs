@@ -53,6 +53,7 @@ impl Engine for BudgetEngine {
     }
 
     async fn command(
+        &self,
         command: Command,
         assignment: Assignment<SinkBudgetSpec>,
         _: Host,

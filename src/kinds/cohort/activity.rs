@@ -5,10 +5,15 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use super::source::MemberSink;
+use parking_lot::Mutex;
+
+use super::{
+    lanes::{Lanes, Reading},
+    source::MemberSink,
+};
 use crate::api::Problem;
 
 /// Fewer members than this in a minute are no progress.
@@ -17,14 +22,32 @@ pub const STEP: u64 = 1000;
 /// Shared by a refresh and whoever watches it.
 #[derive(Debug, Default)]
 pub struct Activity {
-    /// Whether it waits for a lane, for the lease or for its source.
-    is_waiting: AtomicBool,
+    stage: Mutex<Stage>,
     members_read: AtomicU64,
 }
 
+#[derive(Debug, Default)]
+enum Stage {
+    #[default]
+    Unwatched,
+    /// It waits for a lane.
+    Queued,
+    /// It waits for the lease or for its source.
+    Reading { _turn: Reading },
+}
+
 impl Activity {
-    pub fn set_waiting(&self, is_waiting: bool) {
-        self.is_waiting.store(is_waiting, Relaxed);
+    pub fn begin_waiting(&self) {
+        *self.stage.lock() = Stage::Queued;
+    }
+
+    /// It keeps its `turn` at the table's database until the source has been read.
+    pub fn begin_reading(&self, turn: Reading) {
+        *self.stage.lock() = Stage::Reading { _turn: turn };
+    }
+
+    pub fn end_reading(&self) {
+        *self.stage.lock() = Stage::Unwatched;
     }
 
     /// How many members its refreshes have read, repeats included.
@@ -32,9 +55,13 @@ impl Activity {
         self.members_read.load(Relaxed)
     }
 
-    /// A number that grows with progress, or None if nothing is waited for.
-    pub fn mark(&self) -> Option<u64> {
-        self.is_waiting.load(Relaxed).then(|| self.members_read() / STEP)
+    /// Something that changes with progress, or None if nothing is waited for.
+    pub fn mark(&self, lanes: &Lanes) -> Option<(bool, u64)> {
+        match *self.stage.lock() {
+            Stage::Unwatched => None,
+            Stage::Queued => Some((false, lanes.admitted())),
+            Stage::Reading { .. } => Some((true, self.members_read() / STEP)),
+        }
     }
 }
 

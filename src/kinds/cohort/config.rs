@@ -1,12 +1,12 @@
 //! What a worker is built from. Its cohorts can change while it runs.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use super::keys::ResourceKeys;
 use crate::{
     api::{
         Problem, Size,
-        cohort_sync::{CohortSyncSpec, DiffOptions},
+        cohort_sync::{CohortSyncSpec, DiffOptions, History},
     },
     engine::{Assignment, Election, ResourceId},
     store::redis::{Redis, RedisSettings},
@@ -32,6 +32,11 @@ const CALLS: &[&str] = &[
     "unlink KEY",
 ];
 
+/// The same with `history`.
+static CALLS_WITH_HISTORY: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    [CALLS, &["xadd KEY * f 1", "xrange KEY - +", "xrevrange KEY + -", "xdel KEY 1"]].concat()
+});
+
 /// The part of an assignment that all cohorts share. A change to it restarts every cohort.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -44,6 +49,8 @@ pub struct Config {
     pub lease_duration: Duration,
     /// `spec.diff`.
     pub diff: DiffOptions,
+    /// `spec.history`.
+    pub history: Option<History>,
     /// How much the scratch folder may hold.
     pub scratch_size: Size,
 }
@@ -58,13 +65,15 @@ impl Config {
             keys: ResourceKeys::new(&assignment.id, spec.key_templates.as_ref()),
             lease_duration: spec.common.lease_duration.0,
             diff: spec.diff,
+            history: spec.history,
             scratch_size: spec.common.scratch_size(),
         })
     }
 
     /// The election of the active worker, held in `redis`.
     pub fn election(&self, redis: &Redis) -> Election {
-        Election::new(redis.clone(), &self.keys.election, self.lease_duration, CALLS)
+        let calls = if self.history.is_some() { &CALLS_WITH_HISTORY } else { CALLS };
+        Election::new(redis.clone(), &self.keys.election, self.lease_duration, calls)
     }
 
     /// A new handle on the resource's Redis.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use indicatif::MultiProgress;
+use tokio::{sync::Mutex, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -16,7 +17,10 @@ use super::{
 use crate::{
     api::Problem,
     engine::Host,
-    store::{lease::Lease, redis::Redis},
+    store::{
+        lease::Lease,
+        redis::{Redis, Survey},
+    },
 };
 
 /// What each sort has without borrowing. A cold refresh runs two.
@@ -46,6 +50,8 @@ pub struct Context {
     /// Where to draw progress, if anywhere.
     pub progress: Option<MultiProgress>,
     memory: Memory,
+    /// When the last survey began, and what it found.
+    last_survey: Mutex<Option<(Instant, Result<Survey, Problem>)>>,
 }
 
 impl Context {
@@ -59,8 +65,25 @@ impl Context {
             sweeps: Sweeps::default(),
             progress: host.progress.clone(),
             memory: Memory::new(SORT_FLOOR, half),
+            last_survey: Mutex::default(),
             config,
         }))
+    }
+
+    /// The cohort with this id, unless its keys could be a member's.
+    pub fn cohort(&self, id: &str) -> Result<Cohort, Problem> {
+        let keys = &self.config.keys;
+        Ok(Cohort { id: id.into(), keys: keys.cohort(keys.set_of(id))? })
+    }
+
+    /// A survey of Redis that began after this call. Callers that wait together share one.
+    pub async fn survey(&self) -> Result<Survey, Problem> {
+        let asked = Instant::now();
+        let mut last = self.last_survey.lock().await;
+        match &*last {
+            Some((began, survey)) if *began > asked => survey.clone(),
+            _ => last.insert((Instant::now(), Box::pin(self.redis.survey()).await)).1.clone(),
+        }
     }
 
     /// Where the lists of `cohort` are made.
@@ -76,7 +99,8 @@ impl Context {
         work: impl FnOnce(Indexes<'a>) -> F,
     ) -> Result<T, Problem> {
         let Cohort { id, keys } = cohort;
-        let work = |lease| work(Indexes { lease, id, keys, shared: &self.config.keys });
+        let Config { keys: shared, history, .. } = &self.config;
+        let work = |lease| work(Indexes { lease, id, keys, shared, history: *history });
         Lease::new(&self.redis, &keys.record, self.config.lease_duration)
             .hold(stop, || {}, work)
             .await

@@ -31,6 +31,11 @@ impl Template {
         key.strip_prefix(self.prefix.as_bytes())?.strip_suffix(self.suffix.as_bytes())
     }
 
+    /// How many bytes of a key stand before its value, and how many after.
+    pub fn margins(&self) -> (usize, usize) {
+        (self.prefix.len(), self.suffix.len())
+    }
+
     /// A `MATCH` pattern for all of its keys.
     pub fn pattern(&self) -> String {
         format!("{}*{}", glob_literal(&self.prefix), glob_literal(&self.suffix))
@@ -52,6 +57,10 @@ pub struct ResourceKeys {
     pub registry: String,
     /// The lease that picks the active worker.
     pub election: String,
+    /// The lease under which the table's dropped cohorts are noted in the registry.
+    pub list_lease: String,
+    /// Names each cohort whose history has grown.
+    pub publications: String,
 }
 
 impl ResourceKeys {
@@ -65,6 +74,8 @@ impl ResourceKeys {
             registry: sibling_key(&memberships, "cohorts"),
             memberships: Template::new(memberships, "<member>"),
             election: format!("weir:cohortsync:{id}:worker"),
+            list_lease: format!("weir:cohortsync:{id}:list"),
+            publications: format!("weir:cohortsync:{id}:publications"),
         }
     }
 
@@ -75,18 +86,20 @@ impl ResourceKeys {
 
     /// The keys of the cohort whose set is `set`, unless a member's key could be one of them.
     pub fn cohort(&self, set: String) -> Result<CohortKeys, Problem> {
-        let [record, intents, staged, retired] =
-            [OWNER_RECORD.record, OWNER_RECORD.work, "staged", "retired"]
+        let [record, intents, staged, retired, history, unlogged] =
+            [OWNER_RECORD.record, OWNER_RECORD.work, "staged", "retired", "history", "unlogged"]
                 .map(|purpose| sibling_key(&set, purpose));
-        let keys = [&set, &record, &intents, &staged, &retired, &self.registry, &self.election];
-        if let Some(key) = keys.iter().find(|key| self.memberships.value(key.as_bytes()).is_some())
+        let own = [&set, &record, &intents, &staged, &retired, &history, &unlogged];
+        let shared = [&self.registry, &self.election, &self.list_lease, &self.publications];
+        if let Some(key) =
+            own.iter().chain(&shared).find(|key| self.memberships.value(key.as_bytes()).is_some())
         {
             let message = format!(
                 "Key {key:?} also fits keyTemplates.memberships, so a member could overwrite it. Give the two templates different prefixes."
             );
             return Err(Problem::new(Reason::KeyConflict, message));
         }
-        Ok(CohortKeys { set, record, intents, staged, retired })
+        Ok(CohortKeys { set, record, intents, staged, retired, history, unlogged })
     }
 }
 
@@ -103,4 +116,8 @@ pub struct CohortKeys {
     pub staged: String,
     /// The last version, for the instant between the swap and its unlinking.
     pub retired: String,
+    /// Who entered and who left.
+    pub history: String,
+    /// The intents of a version that was swapped in, until they are in the history.
+    pub unlogged: String,
 }

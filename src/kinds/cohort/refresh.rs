@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::{
-    activity::{Activity, Counted},
     context::{Cohort, Context},
-    indexes::{Damage, Indexes, Record, disturbed, scan_set},
-    job::Goal,
+    guard::Hold,
+    indexes::{Damage, Indexes, Record},
+    job::{Goal, Turn},
     lanes::Lane,
-    list::{Change, Digest, List, Sorter, Workspace, diff},
-    progress::Progress,
-    removal::{self, Hold, Proposal},
-    source::{Download, Source},
+    list::{Digest, List, Members},
+    rollback,
+    run::{Publication, Run},
+    source::Known,
+    stored::Versions,
 };
 use crate::{
     api::{Problem, cohort_sync::Publish},
@@ -32,6 +33,14 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The hold that it leaves.
+    pub fn hold(&self) -> Option<&Hold> {
+        match &self.action {
+            Action::Held(hold) | Action::RolledBack { hold, .. } => Some(hold),
+            Action::Unchanged | Action::Published { .. } => None,
+        }
+    }
+
     /// The two as one. What this one published or repaired is still told.
     pub fn followed_by(self, later: Self) -> Self {
         match (&self.action, &later.action) {
@@ -59,235 +68,98 @@ pub enum Action {
         /// Why it also wrote every reverse entry again, if it did.
         repaired: Option<Damage>,
     },
+    /// It changed Redis back to the version before.
+    RolledBack {
+        /// How many members came back.
+        added: u64,
+        /// How many went.
+        removed: u64,
+        /// The hold on the version that it undid.
+        hold: Hold,
+    },
 }
 
 /// Brings one cohort in Redis up to date with its source.
 pub async fn refresh(
-    context: &Context,
+    context: &Arc<Context>,
     cohort: &Cohort,
     indexes: &Indexes<'_>,
     goal: &Goal,
-    approved: &[String],
+    turn: &Turn<'_>,
     lane: &mut Lane<'_>,
-    activity: &Arc<Activity>,
 ) -> Result<Outcome, Problem> {
-    let mut run = Run::begin(context, cohort, indexes, &goal.claimant).await?;
-    let validator = run.trusted_digest().and(run.record.validator());
-    let Some(download) = lane.wait_for(goal.source.open(validator)).await? else {
+    let Goal { source, publish, limits, claimant } = goal;
+    let begin = || Run::begin(context, cohort, indexes, claimant, Some(source.is_in_table()));
+    let mut run = begin().await?;
+    if run.stored.record.is_restoring() {
+        Box::pin(rollback::finish_interrupted(run, indexes, *publish)).await?;
+        run = begin().await?;
+    }
+    let known = run.stored.known(turn.listed.version);
+    let known = if turn.must_read { Known { validator: None, ..known } } else { known };
+    let Some(opened) = lane.wait_for(source.open(known)).await? else {
         indexes.mark_synced().await?;
         return run.end(Action::Unchanged).await;
     };
-    let (wanted, validator, current) = run.read_both(download, &goal.source, activity).await?;
+    let Versions { wanted, validator, current } =
+        run.stored.read_both(opened, source, turn.activity).await?;
     let Some(current) = current else {
         run.close(wanted, validator).await?;
         return run.end(Action::Unchanged).await;
     };
-    let change = run.compare(&current, &wanted).await?;
-    if let Some(hold) = run.review(&wanted, &change, current.count, goal, approved) {
-        drop(change);
+    let change = run.stored.compare(&current, &wanted).await?;
+    if let Some(hold) = run.stored.review(&wanted, &change, *limits, turn.approved) {
+        drop((wanted, change));
         run.keep(current).await?;
         return Ok(Outcome { sweep_due: None, ..run.end(Action::Held(hold)).await? });
     }
-    drop(current);
-    let action = run.apply(&wanted, change, goal.publish).await?;
+    let from = current.into_digest();
+    let action = run
+        .apply(Publication { from, wanted: &wanted, change, publish: *publish, undoes: None })
+        .await?;
     run.close(wanted, validator).await?;
     run.end(action).await
 }
 
+/// The outcome for a cohort that Redis holds at the version that the table's list has just given,
+/// with nothing else to do. Most of a table's cohorts are so, and cost this one command.
+pub async fn confirm(
+    context: &Context,
+    cohort: &Cohort,
+    goal: &Goal,
+    turn: &Turn<'_>,
+) -> Result<Option<Outcome>, Problem> {
+    let validator = goal.source.validator(turn.listed.version);
+    let Some(validator) = validator.filter(|_| turn.listed.is_registered && !turn.must_read) else {
+        return Ok(None);
+    };
+    let survey = context.survey().await?;
+    survey.may_evict.map_or(Ok(()), Err)?;
+    let confirm = || {
+        Record::confirm(&context.redis, &context.config, &cohort.keys, &validator, &survey.lineage)
+    };
+    Ok(context.lanes.glance(confirm).await?.map(|(members, digest)| Outcome {
+        action: Action::Unchanged,
+        members,
+        digest: Some(digest),
+        sweep_due: None,
+    }))
+}
+
 /// Takes every member of a cohort out of both indexes.
 pub async fn empty_out(
-    context: &Context,
+    context: &Arc<Context>,
     cohort: &Cohort,
     indexes: &Indexes<'_>,
 ) -> Result<Outcome, Problem> {
-    let mut run = Run::begin(
-        context,
-        cohort,
-        indexes,
-        &Claimant { name: context.config.id.to_string(), take_over: None },
-    )
-    .await?;
-    let (current, nobody) = (run.read_current().await?, List::empty(&run.workspace));
-    let change = run.compare(&current, &nobody).await?;
-    let action = run.apply(&nobody, change, Publish::Incremental).await?;
+    let claimant = Claimant { name: context.config.id.to_string(), take_over: None };
+    let mut run = Run::begin(context, cohort, indexes, &claimant, Some(false)).await?;
+    let current = run.stored.read_current().await?;
+    let nobody = Members::of(&run.stored.workspace, List::empty(&run.stored.workspace));
+    let change = run.stored.compare(&current, &nobody).await?;
+    let (from, publish) = (current.into_digest(), Publish::Incremental);
+    let action =
+        run.apply(Publication { from, wanted: &nobody, change, publish, undoes: None }).await?;
     run.close(nobody, None).await?;
     run.end(action).await
-}
-
-/// One refresh under way.
-struct Run<'a> {
-    context: &'a Context,
-    indexes: &'a Indexes<'a>,
-    workspace: Workspace,
-    progress: Progress,
-    /// The masters' lineage at the start.
-    lineage: String,
-    record: Record,
-    damage: Option<Damage>,
-}
-
-impl<'a> Run<'a> {
-    async fn begin(
-        context: &'a Context,
-        cohort: &Cohort,
-        indexes: &'a Indexes<'a>,
-        claimant: &Claimant,
-    ) -> Result<Self, Problem> {
-        let survey = context.redis.survey().await?;
-        if let Some(unsafe_to_write) = survey.may_evict {
-            return Err(unsafe_to_write);
-        }
-        let record = indexes.claim(claimant).await?;
-        indexes.finish_interrupted().await?;
-        let wiped = record.is_new() && context.scratch.has(&cohort.id);
-        Ok(Self {
-            context,
-            indexes,
-            workspace: context.workspace(cohort),
-            progress: Progress::new(context.progress.as_ref(), &cohort.id),
-            damage: record.damage(&survey.lineage).or(wiped.then_some(Damage::SetAltered)),
-            lineage: survey.lineage,
-            record,
-        })
-    }
-
-    /// The digest of the live set, if no refresh is open and nothing speaks against it.
-    fn trusted_digest(&self) -> Option<Digest> {
-        self.record.digest().filter(|_| self.damage.is_none())
-    }
-
-    /// Reads the source and the current version side by side. If the source turns out to have the
-    /// trusted digest, the current version is not needed and is None.
-    async fn read_both(
-        &self,
-        download: Download,
-        source: &Source,
-        activity: &Arc<Activity>,
-    ) -> Result<(List, Option<String>, Option<List>), Problem> {
-        let read_wanted = async {
-            let sink = Counted { sink: Sorter::new(&self.workspace), activity: activity.clone() };
-            let (Counted { sink: sorter, .. }, validator) = tokio::select! {
-                read = download.read_into(sink, self.progress.reading()) => read?,
-                dry = source.runs_dry(|| activity.members_read()) => return Err(dry),
-            };
-            activity.set_waiting(false);
-            self.progress.comparing();
-            Ok::<_, Problem>((
-                self.workspace.run(|workspace| sorter.finish(workspace)).await?,
-                validator,
-            ))
-        };
-        let mut read_current = std::pin::pin!(futures::future::maybe_done(self.read_current()));
-        let (wanted, validator) = tokio::select! {
-            wanted = read_wanted => wanted?,
-            never = async { read_current.as_mut().await; std::future::pending().await } => never,
-        };
-        if self.trusted_digest().as_ref() == Some(&wanted.digest) {
-            return Ok((wanted, validator, None));
-        }
-        read_current.as_mut().await;
-        Ok((wanted, validator, read_current.take_output().transpose()?))
-    }
-
-    /// The snapshot if it can be trusted (warm), and otherwise one scan of the live set (cold).
-    async fn read_current(&self) -> Result<List, Problem> {
-        let size = self.record.live_size;
-        if let Some(digest) = self.trusted_digest() {
-            let snapshot =
-                self.workspace.run(move |workspace| Ok(List::snapshot(workspace, &digest, size)));
-            if let Some(snapshot) = snapshot.await? {
-                return Ok(snapshot);
-            }
-        }
-        let page_size = self.context.config.diff.scan_count;
-        scan_set(&self.context.redis, &self.indexes.keys.set, size, page_size, &self.workspace)
-            .await
-    }
-
-    async fn compare(&mut self, current: &List, wanted: &List) -> Result<Change, Problem> {
-        if self.trusted_digest().is_some_and(|digest| digest != current.digest) {
-            self.damage = Some(Damage::SetAltered);
-        }
-        let (current, wanted) = (current.clone(), wanted.clone());
-        self.workspace.run(move |workspace| diff(workspace, &current, &wanted)).await
-    }
-
-    fn review(
-        &self,
-        wanted: &List,
-        change: &Change,
-        live: u64,
-        goal: &Goal,
-        approved: &[String],
-    ) -> Option<Hold> {
-        let closed = self.record.closed_size();
-        // A cohort that is empty by approval stays so through a repair.
-        if (closed, live, wanted.count) == (Some(0), 0, 0) {
-            return None;
-        }
-        // A set that was lost, or left half changed, must not lower the bar.
-        let closed = closed.unwrap_or(0);
-        let removed = change.removed.count.max(closed.saturating_sub(wanted.count));
-        let proposal = Proposal { current: live.max(closed), removed, wanted: wanted.count };
-        let case = removal::case(&wanted.digest, self.record.closed_id());
-        let mut hold = removal::review(proposal, &case, goal.removal_limit, approved)?;
-        if let Some(damage) = self.damage.filter(|damage| *damage != Damage::SetAdopted) {
-            hold.problem =
-                hold.problem.about(format_args!("A repair ({}) waits too", damage.name()));
-        }
-        Some(hold)
-    }
-
-    async fn apply(
-        &self,
-        wanted: &List,
-        change: Change,
-        publish: Publish,
-    ) -> Result<Action, Problem> {
-        let (indexes, added, removed) = (self.indexes, change.added.count, change.removed.count);
-        // What was read is worth nothing if a master has changed since, and so is what was written.
-        self.confirm_lineage().await?;
-        indexes.open(&self.record, self.damage, &self.lineage).await?;
-        let stage = publish == Publish::Atomic && added + removed > 0;
-        let relink = self.damage.is_some() && added < wanted.count;
-        let progress = self
-            .progress
-            .writing(added + removed + wanted.count * (u64::from(stage) + u64::from(relink)));
-        match stage {
-            true => indexes.publish_atomically(wanted, &change, &progress).await?,
-            false => indexes.publish_incrementally(&change, &progress).await?,
-        }
-        if relink {
-            indexes.relink(wanted, &progress).await?;
-        }
-        self.confirm_lineage().await?;
-        Ok(Action::Published { added, removed, repaired: self.damage })
-    }
-
-    async fn confirm_lineage(&self) -> Result<(), Problem> {
-        match self.context.redis.survey().await?.lineage == self.lineage {
-            true => Ok(()),
-            false => Err(disturbed("Redis restarted or failed over during the refresh")),
-        }
-    }
-
-    async fn close(&self, version: List, validator: Option<String>) -> Result<(), Problem> {
-        self.indexes.close(&version, validator.as_deref()).await?;
-        self.keep(version).await
-    }
-
-    async fn keep(&self, snapshot: List) -> Result<(), Problem> {
-        self.workspace
-            .run(|workspace| {
-                snapshot.keep_as_snapshot(workspace);
-                Ok(())
-            })
-            .await
-    }
-
-    async fn end(&self, action: Action) -> Result<Outcome, Problem> {
-        let record = self.indexes.record().await?;
-        let sweep_due = record.sweep().map(str::to_owned);
-        Ok(Outcome { action, members: record.live_size, digest: record.digest(), sweep_due })
-    }
 }

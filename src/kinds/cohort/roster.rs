@@ -1,6 +1,10 @@
 //! The active worker's cohorts: a task for each, kept in line with the spec.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use tokio::{
     sync::{mpsc, watch},
@@ -9,8 +13,10 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    context::{Cohort, Context},
-    job::Job,
+    census::{Census, Listed},
+    context::Context,
+    job::{Job, Work},
+    refresh::Outcome,
     status::Health,
     task::{self, Cues, Event, News},
 };
@@ -21,6 +27,9 @@ use crate::{
     },
     engine::{Assignment, Host, Standing},
 };
+
+/// News is left to gather for this long for each cohort, since each report goes over them all.
+const GATHERING: Duration = Duration::from_micros(10);
 
 /// The active worker's cohorts.
 pub struct Roster {
@@ -44,6 +53,15 @@ struct Task {
     _stop: DropGuard,
 }
 
+/// A census, and the value of `weir.dev/sync` from when it was taken.
+#[derive(Default)]
+pub struct Round {
+    /// What it found.
+    pub census: Census,
+    /// The request that the table's cohorts answer by following it.
+    pub sync: Option<Arc<str>>,
+}
+
 impl Roster {
     /// A roster with no cohorts.
     pub fn new(context: Arc<Context>) -> Self {
@@ -62,63 +80,79 @@ impl Roster {
     pub fn follow(
         &mut self,
         assignment: &Assignment<CohortSyncSpec>,
-        unlisted: &[Cohort],
+        round: &Round,
         host: &Host,
         standing: &Standing,
     ) {
-        let spec = &assignment.spec;
-        let sync = assignment.annotation(annotation::SYNC).map(str::to_owned);
+        let (spec, context) = (&assignment.spec, &self.context.clone());
         let cues = Cues {
             interval: spec.interval.0,
             approved: assignment.approvals().into(),
-            sync,
+            sync: assignment.annotation(annotation::SYNC).map(Arc::from),
+            is_held: false,
+            listed: Listed::default(),
             redis_is_well: matches!(standing.safety, Safety::Safe | Safety::Unverified(_)),
-            lineage: standing.lineage.clone(),
+            lineage: standing.lineage.as_str().into(),
         };
         let mut old = std::mem::take(&mut self.entries);
-        for cohort in &spec.cohorts {
-            let job = Job::listed(cohort, assignment, &self.context.config, host);
+        for cohort in spec.listed() {
+            let job = Job::listed(cohort, assignment, context, host);
             let cues =
                 Cues { interval: cohort.interval.unwrap_or(spec.interval).0, ..cues.clone() };
-            let entry = self.entry(old.remove(&cohort.id), job, cues);
-            self.entries.insert(cohort.id.clone(), entry);
+            self.enter(&cohort.id, &mut old, job, cues);
         }
-        for cohort in unlisted {
-            let entry = match spec.prune {
-                true => self.entry(
-                    old.remove(&cohort.id),
-                    Ok(Job { cohort: cohort.clone(), goal: None }),
+        for (id, job, listed) in round.census.jobs(assignment, context) {
+            self.enter(
+                id,
+                &mut old,
+                job,
+                Cues { listed, sync: round.sync.clone(), ..cues.clone() },
+            );
+        }
+        for cohort in &round.census.unlisted {
+            if spec.prune {
+                self.enter(
+                    &cohort.id,
+                    &mut old,
+                    Ok(Job { cohort: cohort.clone(), work: Work::Prune }),
                     cues.clone(),
-                ),
-                false => Entry { health: Health::new(CohortState::Orphaned), task: None },
-            };
-            self.entries.insert(cohort.id.clone(), entry);
+                );
+            } else {
+                let orphan = Entry { health: Health::new(CohortState::Orphaned), task: None };
+                self.entries.entry(cohort.id.clone()).or_insert(orphan);
+            }
         }
     }
 
-    fn entry(&mut self, old: Option<Entry>, job: Result<Job, Problem>, cues: Cues) -> Entry {
-        let job = match job {
-            Ok(job) => Arc::new(job),
-            Err(problem) => return Entry { health: Health::failed(problem), task: None },
-        };
-        if let Some(Entry { health, task: Some(task) }) = old
-            && task.job == job
-        {
-            if *task.cues.borrow() != cues {
-                task.cues.send_replace(cues);
-            }
-            return Entry { health, task: Some(task) };
+    /// The first job for an id wins: the census may be from before the spec named it.
+    fn enter(
+        &mut self,
+        id: &str,
+        old: &mut BTreeMap<String, Entry>,
+        job: Result<Job, Problem>,
+        cues: Cues,
+    ) {
+        if self.entries.contains_key(id) {
+            return;
         }
-        let (cues, cues_seen) = watch::channel(cues);
-        let stop = CancellationToken::new();
-        self.tasks.spawn(task::repeat(
-            self.context.clone(),
-            job.clone(),
-            cues_seen,
-            self.news_sender.clone(),
-            stop.clone(),
-        ));
-        let state = if job.goal.is_some() { CohortState::Loading } else { CohortState::Pruning };
+        let entry = match (job, old.remove(id)) {
+            (Err(problem), _) => Entry { health: Health::failed(problem), task: None },
+            (Ok(job), Some(Entry { health, task: Some(task) })) if *task.job == job => {
+                let cues = Cues { is_held: health.held_digest().is_some(), ..cues };
+                task.cues.send_if_modified(|old| std::mem::replace(old, cues.clone()) != cues);
+                Entry { health, task: Some(task) }
+            }
+            (Ok(job), _) => self.start(job.into(), cues),
+        };
+        self.entries.insert(id.into(), entry);
+    }
+
+    fn start(&mut self, job: Arc<Job>, cues: Cues) -> Entry {
+        let ((cues, cues_seen), stop) = (watch::channel(cues), CancellationToken::new());
+        let (context, news) = (self.context.clone(), self.news_sender.clone());
+        self.tasks.spawn(task::repeat(context, job.clone(), cues_seen, news, stop.clone()));
+        let state =
+            if job.work == Work::Prune { CohortState::Pruning } else { CohortState::Loading };
         Entry {
             health: Health::new(state),
             task: Some(Task { job, cues, _stop: stop.drop_guard() }),
@@ -126,11 +160,16 @@ impl Roster {
     }
 
     /// Waits for news and takes in all that there is. Returns the ids of cohorts that have been pruned.
-    pub async fn hear(&mut self) -> Vec<String> {
+    pub async fn hear(&mut self) -> HashSet<String> {
+        tokio::time::sleep(GATHERING * self.entries.len() as u32).await;
         let mut batch = Vec::new();
-        tokio::select! {
-            _ = self.news.recv_many(&mut batch, usize::MAX) => {}
-            Some(Err(error)) = self.tasks.join_next() => std::panic::resume_unwind(error.into_panic()),
+        while batch.is_empty() {
+            tokio::select! {
+                _ = self.news.recv_many(&mut batch, usize::MAX) => {}
+                Some(ended) = self.tasks.join_next() => {
+                    ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                }
+            }
         }
         batch.into_iter().filter_map(|news| self.take_in(news)).collect()
     }
@@ -140,21 +179,26 @@ impl Roster {
         let entry = self.entries.get_mut(id)?;
         entry.task.as_ref().filter(|task| Arc::ptr_eq(&task.job, &job))?;
         match event {
-            Event::Ended(Ok(_), _) if job.goal.is_none() => {
+            Event::Ended(Ok(_), _) if job.work == Work::Prune => {
                 return self.entries.remove_entry(id).map(|(id, _)| id);
             }
             Event::Ended(outcome, sync) => {
-                if let Some(damage) = entry.health.record(outcome, sync) {
-                    self.notice = Some(Notice::now(
-                        damage.name(),
-                        format!("Cohort {id:?}: {}.", damage.describe()),
-                    ));
-                }
+                entry.health.handled_sync = sync;
+                self.record(id, outcome);
             }
             Event::Sweeping => entry.health.sweeping(),
             Event::Stalled(stall) => entry.health.stall = stall,
         }
         None
+    }
+
+    /// Takes in how a run for cohort `id` ended, whether its task made it or a command.
+    pub fn record(&mut self, id: &str, outcome: Result<Outcome, Problem>) {
+        let entry = self.entries.get_mut(id).filter(|it| it.task.is_some());
+        if let Some(damage) = entry.and_then(|entry| entry.health.record(outcome)) {
+            self.notice =
+                Some(Notice::now(damage.name(), format!("Cohort {id:?}: {}.", damage.describe())));
+        }
     }
 
     /// How each cohort is, in order of id.
@@ -163,9 +207,12 @@ impl Roster {
     }
 
     /// Whether every task has finished a run that began after the request `sync`.
-    pub fn has_handled(&self, sync: &str) -> bool {
-        let running = self.entries.values().filter(|entry| entry.task.is_some());
-        running.into_iter().all(|entry| entry.health.handled_sync.as_deref() == Some(sync))
+    /// The table's cohorts count only `with_table`.
+    pub fn has_handled(&self, sync: &str, with_table: bool) -> bool {
+        let counts = |task: &Task| with_table || !task.job.is_in_table();
+        let mut running =
+            self.entries.values().filter(|entry| entry.task.as_ref().is_some_and(counts));
+        running.all(|entry| entry.health.handled_sync.as_deref() == Some(sync))
     }
 
     /// Stops every task, and waits until each has given up its lease.

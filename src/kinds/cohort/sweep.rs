@@ -44,9 +44,9 @@ pub async fn remove_stale(
 ) -> Result<(), Problem> {
     // The pass holds no lease, so each suspect is looked at again under one.
     find_stale(context, cohort, stop, |suspects| {
-        context.with_indexes(cohort, stop, |indexes| async move {
+        Box::pin(context.with_indexes(cohort, stop, |indexes| async move {
             indexes.reconcile(&suspects.iter().map(Vec::as_slice).collect::<Vec<_>>()).await
-        })
+        }))
     })
     .await
 }
@@ -96,6 +96,10 @@ async fn pass(context: &Context, requests: &[Request]) -> Result<(), Problem> {
 }
 
 async fn pass_over(node: &Node, context: &Context, requests: &[Request]) -> Result<(), Problem> {
+    let by_id: HashMap<_, Vec<_>> = requests.iter().fold(HashMap::new(), |mut by_id, request| {
+        by_id.entry(request.cohort.id.as_bytes()).or_default().push(request);
+        by_id
+    });
     let (template, page_size) = (&context.config.keys.memberships, context.config.diff.scan_count);
     let mut cursor = 0;
     while requests.iter().any(|request| !request.stale.is_closed()) {
@@ -109,15 +113,16 @@ async fn pass_over(node: &Node, context: &Context, requests: &[Request]) -> Resu
             .arg("set");
         let (next, keys): (u64, Members) = node.query(&scan).await?;
         let listed = keys_by_cohort(node, &keys, requests).await?;
-        let checks = requests.iter().filter_map(|request| {
-            let keys = listed.get(request.cohort.id.as_bytes())?;
-            Some(report_stale(
-                context,
-                request,
-                keys.iter().filter_map(|key| template.value(key)).collect(),
-            ))
+        let checks = listed.iter().flat_map(|(id, keys)| {
+            by_id.get(id.as_slice()).into_iter().flatten().map(|request| {
+                report_stale(
+                    context,
+                    request,
+                    keys.iter().filter_map(|key| template.value(key)).collect(),
+                )
+            })
         });
-        futures::future::try_join_all(checks).await?;
+        futures::future::try_join_all(Vec::from_iter(checks)).await?;
         if next == 0 {
             break;
         }
@@ -142,7 +147,11 @@ async fn keys_by_cohort<'a>(
         if cursor != 0 {
             let asked: Vec<_> =
                 requests.iter().map(|request| request.cohort.id.as_bytes()).collect();
-            let answers: Vec<bool> = node.query(cmd("SMISMEMBER").arg(key).arg(&asked)).await?;
+            let mut answers = Vec::new();
+            for asked in asked.chunks(COHORTS_READ_WHOLE) {
+                answers
+                    .extend(node.query::<Vec<bool>>(cmd("SMISMEMBER").arg(key).arg(asked)).await?);
+            }
             ids = asked
                 .iter()
                 .zip(answers)

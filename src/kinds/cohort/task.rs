@@ -10,26 +10,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     activity::{Activity, STEP},
+    census::Listed,
     context::Context,
-    job::{Job, Turn},
+    job::{Job, Turn, Work},
     refresh::{Action, Outcome},
 };
 use crate::{
     api::{self, Problem, Reason},
-    engine::{
-        PROGRESS_LIMIT, ProgressClock,
-        metrics::{Gauge, Metric},
-    },
+    engine::{PROGRESS_LIMIT, ProgressClock},
     store::Backoff,
 };
-
-static MEMBERS: Metric<Gauge> = Metric::new("cohort_members", "Members in the cohort's set");
-static SYNCED: Metric<Gauge> = Metric::new(
-    "cohort_synced_timestamp_seconds",
-    "When this worker last found the cohort equal to its source, or else when it began on it",
-);
-static INTERVAL: Metric<Gauge> =
-    Metric::new("cohort_interval_seconds", "How often the cohort is refreshed");
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
@@ -39,14 +29,18 @@ const LONGEST_RETRY: Duration = Duration::from_secs(300);
 pub struct Cues {
     /// From the start of one refresh to the start of the next.
     pub interval: Duration,
-    /// The digests that may be published whatever they remove.
+    /// The digests that may be published whatever the limits.
     pub approved: Arc<[String]>,
     /// The value of `weir.dev/sync`. A new one starts a refresh.
-    pub sync: Option<String>,
+    pub sync: Option<Arc<str>>,
+    /// Whether a version of the cohort is held. A new approval then starts a refresh.
+    pub is_held: bool,
+    /// For a table's cohort, what the last list said of it. Each new list starts a refresh.
+    pub listed: Listed,
     /// Whether Redis passed its last survey. When it does again, a failed job need not wait.
     pub redis_is_well: bool,
     /// That of Redis's masters. A new one may have lost writes, and starts a refresh.
-    pub lineage: String,
+    pub lineage: Arc<str>,
 }
 
 /// News of one task.
@@ -66,7 +60,7 @@ pub enum Event {
     /// Its refresh stands still, or with None has moved again.
     Stalled(Option<Problem>),
     /// A run ended. It had seen this value of `weir.dev/sync`.
-    Ended(Result<Outcome, Problem>, Option<String>),
+    Ended(Result<Outcome, Problem>, Option<Arc<str>>),
 }
 
 /// Runs `job` on its cues until `stop`, or until it has pruned its cohort.
@@ -80,28 +74,25 @@ pub async fn repeat(
     let tell = |event| drop(news.send(News { job: job.clone(), event }));
     let mut retries = Backoff::new(FIRST_RETRY, LONGEST_RETRY);
     let mut troubled = false;
-    let series =
-        |metric: &Metric<Gauge>| metric.labelled(&context.config.id, [("cohort", &*job.cohort.id)]);
-    let (synced, interval, mut members) = (series(&SYNCED), series(&INTERVAL), None);
-    synced.set(jiff::Timestamp::now().as_second());
     loop {
         // The first survey may still be under way.
         let surveyed =
             async { cues.wait_for(|cues| !cues.lineage.is_empty()).await.map(|it| it.clone()) };
         let Some(Ok(seen)) = stop.run_until_cancelled(surveyed).await else { return };
-        interval.set(seen.interval.as_secs() as i64);
         let (started, activity) = (Instant::now(), Arc::default());
         let turn = Turn {
-            approved: &seen.approved,
-            troubled: &mut troubled,
             on_sweep: &|| tell(Event::Sweeping),
-            interval: Some(seen.interval),
-            activity: &activity,
+            // The version of a table's cohort would be out of date by then.
+            interval: Some(seen.interval).filter(|_| seen.listed.version.is_none()),
+            ..Turn::once(&seen.approved, seen.listed, &activity)
         };
-        let outcome = tokio::select! {
-            outcome = job.run(&context, turn, &stop) => outcome,
-            never = watch_progress(&job, &activity, |stall| tell(Event::Stalled(stall))) => never,
+        let run = async {
+            tokio::select! {
+                outcome = job.run(&context, &turn, &mut troubled, &stop) => outcome,
+                never = watch_progress(&context, &job, &activity, |stall| tell(Event::Stalled(stall))) => never,
+            }
         };
+        let outcome = Box::pin(run).await;
         if stop.is_cancelled() {
             return;
         }
@@ -110,15 +101,9 @@ pub async fn repeat(
         if retry.is_none() {
             retries.reset();
         }
-        let held = matches!(outcome, Ok(Outcome { action: Action::Held(_), .. }));
-        if let Ok(outcome) = &outcome {
-            members.get_or_insert_with(|| series(&MEMBERS)).set(outcome.members as i64);
-            if !held {
-                synced.set(jiff::Timestamp::now().as_second());
-            }
-        }
+        let held = outcome.as_ref().is_ok_and(|outcome| outcome.hold().is_some());
         tell(Event::Ended(outcome, seen.sync.clone()));
-        if job.goal.is_none() && retry.is_none() {
+        if job.work == Work::Prune && retry.is_none() {
             return;
         }
 
@@ -130,7 +115,8 @@ pub async fn repeat(
             if now.sync != seen.sync
                 || may_have_lost_writes
                 || recovered
-                || (held && now.approved != seen.approved)
+                || now.listed != seen.listed
+                || ((held || now.is_held) && now.approved != seen.approved)
             {
                 break;
             }
@@ -138,7 +124,7 @@ pub async fn repeat(
             let due = retry
                 .map_or(started + now.interval, |(failed, pause)| failed + pause.min(now.interval));
             tokio::select! {
-                () = sleep_until(due) => break,
+                () = sleep_until(due), if retry.is_some() || !job.is_in_table() => break,
                 Ok(()) = cues.changed() => {}
                 () = stop.cancelled() => return,
             }
@@ -148,14 +134,15 @@ pub async fn repeat(
 
 /// Tells when a run begins or ceases to stand still.
 async fn watch_progress<Never>(
+    context: &Context,
     job: &Job,
     activity: &Activity,
     tell: impl Fn(Option<Problem>),
 ) -> Never {
-    let limit = job.goal.as_ref().map_or(PROGRESS_LIMIT, |goal| goal.source.patience());
+    let limit = job.goal().map_or(PROGRESS_LIMIT, |goal| goal.source.patience());
     let (mut clock, mut was_stalled) = (ProgressClock::default(), false);
     loop {
-        clock.observe(activity.mark());
+        clock.observe(activity.mark(&context.lanes));
         let is_stalled = clock.has_stalled(limit);
         if is_stalled != was_stalled {
             let message = format!(
@@ -174,7 +161,9 @@ fn log(context: &Context, job: &Job, outcome: &Result<Outcome, Problem>, took: D
     match outcome {
         Ok(outcome) => match &outcome.action {
             Action::Unchanged => tracing::debug!(resource, cohort, ?took, "unchanged"),
-            Action::Held(hold) => tracing::warn!(resource, cohort, "{}", hold.problem),
+            Action::Held(hold) | Action::RolledBack { hold, .. } => {
+                tracing::warn!(resource, cohort, "{}", hold.problem)
+            }
             Action::Published { added, removed, repaired } => {
                 let repaired = repaired.map(|damage| damage.name());
                 tracing::info!(

@@ -10,7 +10,8 @@ use redis::{cluster_routing::Slot, cmd};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    commands::run_job,
+    census::Listed,
+    commands::Session,
     context::{Cohort, Context},
     indexes::{Damage, Indexes, each_chunk, scan_set},
     job::Job,
@@ -22,24 +23,15 @@ use crate::{
 };
 
 /// Checks one cohort. With `repair`, one that differs is rebuilt from its source.
-pub async fn verify(
-    job: &Job,
-    context: &Arc<Context>,
-    repair: bool,
-    approved: &[String],
-    stop: &CancellationToken,
-) -> Finding {
-    let cohort = &job.cohort;
-    let forward = context.with_indexes(cohort, stop, |indexes| async move {
-        check_set(context, cohort, &indexes).await
-    });
-    let (members, mut faults) = context
-        .lanes
-        .run(false, |lane| async move {
-            let _lane = lane;
-            forward.await
-        })
-        .await?;
+pub async fn verify(session: &Session, job: &Job, listed: Listed, repair: bool) -> Finding {
+    let (Session { context, stop, .. }, cohort) = (session, &job.cohort);
+    let forward = |lane| async move {
+        let _lane = lane;
+        context
+            .with_indexes(cohort, stop, |it| async move { check_set(context, cohort, &it).await })
+            .await
+    };
+    let (members, mut faults) = context.lanes.run(false, forward).await?;
     let stale = count_stale(context, cohort, stop).await?;
     if stale > 0 {
         faults.push(format!("the reverse index lists {stale} members that the set lacks"));
@@ -54,12 +46,13 @@ pub async fn verify(
             format!("{faults}. Run weir verify --repair."),
         ));
     }
-    context
-        .with_indexes(cohort, stop, |indexes| async move {
-            indexes.mark_damaged(Damage::RepairRequested).await
+    let mark = || {
+        context.with_indexes(cohort, stop, |it| async move {
+            it.mark_damaged(Damage::RepairRequested).await
         })
-        .await?;
-    Ok(format!("{faults}. Now {}", run_job(job, context, approved, stop).await?))
+    };
+    context.lanes.glance(mark).await?;
+    Ok(format!("{faults}. Now {}", Box::pin(session.run(job, listed, false)).await?))
 }
 
 /// Returns the size of the live set, and what is wrong with it and with its members' reverse entries.
@@ -85,14 +78,12 @@ async fn check_set(
             ));
         }
     }
-    let live = scan_set(
-        redis,
-        set,
-        record.live_size,
-        context.config.diff.scan_count,
-        &context.workspace(cohort),
-    )
-    .await?;
+    let (page_size, workspace) = (context.config.diff.scan_count, context.workspace(cohort));
+    let live = scan_set(redis, set, record.live_size, page_size, &workspace)
+        .await?
+        .finish(&workspace, None)
+        .await?;
+    let live = live.to_list(&workspace)?;
     let missing = &AtomicU64::new(0);
     each_chunk(&live, &ProgressBar::hidden(), |_, chunk| async move {
         let listed = are_listed(indexes, &chunk.members()).await?;
@@ -123,7 +114,7 @@ async fn count_stale(
     let stale = &AtomicU64::new(0);
     // A refresh in mid-write makes suspects that are gone once its lease is.
     find_stale(context, cohort, stop, |suspects| {
-        context.with_indexes(cohort, stop, |indexes| async move {
+        Box::pin(context.with_indexes(cohort, stop, |indexes| async move {
             let suspects: Vec<_> = suspects.iter().map(Vec::as_slice).collect();
             let (listed, live) =
                 (are_listed(&indexes, &suspects).await?, indexes.are_live(&suspects).await?);
@@ -132,7 +123,7 @@ async fn count_stale(
                 Relaxed,
             );
             Ok(())
-        })
+        }))
     })
     .await?;
     Ok(stale.load(Relaxed))

@@ -4,10 +4,8 @@ use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::Reason;
+use crate::{api::Reason, store::abridge};
 
-/// Servers quote rows in their errors, and those reach status.
-const ERROR_LIMIT: usize = 400;
 /// How much of a field's name, and of its value, a fault keeps.
 const QUOTE_LIMIT: usize = 100;
 
@@ -92,12 +90,6 @@ impl fmt::Display for Fault {
         }
         Ok(())
     }
-}
-
-/// The start of a server's error, on one line.
-pub fn abridge(error: &str) -> String {
-    let error = error.trim();
-    error[..error.floor_char_boundary(ERROR_LIMIT)].replace('\n', "")
 }
 
 fn quote(text: &str) -> String {

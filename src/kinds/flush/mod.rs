@@ -68,6 +68,7 @@ impl Engine for FlushEngine {
     }
 
     async fn command(
+        &self,
         command: Command,
         assignment: Assignment<BufferFlushSpec>,
         host: Host,

@@ -68,6 +68,7 @@ impl Engine for HandoffEngine {
     }
 
     async fn command(
+        &self,
         command: Command,
         assignment: Assignment<QueueHandoffSpec>,
         _: Host,

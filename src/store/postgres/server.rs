@@ -123,6 +123,11 @@ impl Server {
         Some(self)
     }
 
+    /// All that decides which tables a query's names stand for. It holds no password.
+    pub fn describe_session(&self) -> String {
+        format!("{self} {:?}", (&self.database, &self.user, &self.schemas, &self.settings))
+    }
+
     /// The same login in another database.
     pub fn in_database(self, database: String) -> Self {
         Self { database, ..self }

@@ -13,6 +13,8 @@ pub struct Survey {
     pub lineage: String,
     /// Set if a master's policy lets it evict keys that have no TTL.
     pub may_evict: Option<Problem>,
+    /// How many keys the masters have, in all of their databases.
+    pub keys: u64,
     /// Set if a master does not show what failovers and eviction are judged by.
     unverified: Option<Problem>,
 }
@@ -48,7 +50,8 @@ impl Redis {
         histories.sort();
         let lineage = blake3::hash(histories.join(" ").as_bytes()).to_hex()[..32].to_owned();
         let unverified = masters.iter().zip(&infos).find_map(|(node, info)| unverified(node, info));
-        Ok(Survey { lineage, may_evict, unverified })
+        let keys = infos.iter().map(count_keys).sum();
+        Ok(Survey { lineage, may_evict, keys, unverified })
     }
 
     async fn inspect(&self, node: &Node) -> Result<InfoDict, Problem> {
@@ -141,6 +144,14 @@ fn unverified(node: &Node, info: &InfoDict) -> Option<Problem> {
         lacking.join(", ")
     );
     (!lacking.is_empty()).then(|| Problem::new(Reason::StoreUnverified, message))
+}
+
+/// A database's line reads `db0:keys=5,expires=0`.
+fn count_keys(info: &InfoDict) -> u64 {
+    let databases = info.keys().filter(|name| name.starts_with("db")).map(|name| text(info, name));
+    databases
+        .filter_map(|line| line.strip_prefix("keys=")?.split(',').next()?.parse::<u64>().ok())
+        .sum()
 }
 
 fn text(info: &InfoDict, field: &str) -> String {

@@ -1,18 +1,22 @@
-//! Guarantee 5: a version that removes too much waits for its own approval.
+//! Guarantee 5: a version that removes or adds too much waits for its own approval.
 
 use serde_json::json;
 
 use super::rig::Rig;
 use crate::support::{Indexes, members};
 
-const APPROVE: &str = "weir.dev/approve";
+pub const APPROVE: &str = "weir.dev/approve";
 
 /// Offers `version`, asserts that it is held with nothing written, and returns its digest.
 async fn held(rig: &mut Rig, version: &[String]) -> String {
+    held_for("RemovalHeld", rig, version).await
+}
+
+pub async fn held_for(reason: &str, rig: &mut Rig, version: &[String]) -> String {
     let before = rig.fingerprint().await;
     rig.sync.put("vip", version);
     let said = rig.sync.once().await.failure();
-    assert!(said.contains("RemovalHeld"), "{said}");
+    assert!(said.contains(reason), "{said}");
     assert_eq!(rig.fingerprint().await, before);
     digest_of("vip", &said)
 }
@@ -112,4 +116,30 @@ async fn set_that_was_lost_does_not_lower_the_bar() {
     rig.redis.query::<()>(&["DEL", super::rig::SET]).await;
     held(&mut rig, &members(0..10)).await;
     assert!(rig.sync.once().await.failure().contains("A repair (SetAltered) waits"));
+}
+
+#[tokio::test]
+async fn cohort_may_start_empty_and_with_a_limit_of_all_may_end_so() {
+    let mut rig = Rig::start().await;
+    rig.load(&[]).await;
+    assert_eq!(rig.field("size").await.unwrap(), "0");
+    rig.load(&members(0..1000)).await;
+    held(&mut rig, &[]).await;
+
+    rig.sync.set(json!({"removalLimit": {"percent": 100}}));
+    rig.load(&[]).await;
+    rig.indexes().assert_equal(&members([])).await;
+}
+
+#[tokio::test]
+async fn version_that_grows_too_much_is_held_until_approved() {
+    let mut rig = Rig::start().await.with(json!({"growthLimit": {"percent": 50}}));
+    rig.load(&members(0..1000)).await;
+    rig.load(&members(0..1500)).await;
+
+    let digest = held_for("GrowthHeld", &mut rig, &members(0..2251)).await;
+    rig.sync.annotate(APPROVE, &digest);
+    rig.load(&members(0..2251)).await;
+
+    rig.assert_exact(&members(0..2251)).await;
 }

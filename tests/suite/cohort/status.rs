@@ -66,6 +66,7 @@ async fn status_lists_the_unhealthy_first_among_hundreds() {
     let mut rig = Rig::start().await;
     exports.put("/sound", "ann\n");
     exports.put("/held", "");
+    rig.redis.query::<()>(&["SADD", "a:cohort:y-held", "bob"]).await;
     exports.serve("/hung", Export::hang());
     for number in 0..297 {
         rig.sync.list_url(&format!("sound-{number}"), &exports.url("/sound"));

@@ -100,6 +100,6 @@ async fn a_source_that_is_not_there_is_named() {
 
     rig.assert_fails(&closed, "SourceUnreachable", "refused").await;
     rig.assert_fails(&file("gone.txt"), "SourceNotFound", "gone.txt").await;
-    rig.assert_fails(&file("."), "SourceInvalid", "not a regular file").await;
+    rig.assert_fails(&file("/dev/null"), "SourceInvalid", "not a regular file").await;
     rig.assert_fails(&secret, "SecretMissing", "gone").await;
 }

@@ -6,9 +6,9 @@ use indicatif::ProgressBar;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use weir::{
-    api::{Problem, Reason},
+    api::{Problem, Reason, Size},
     engine::Host,
-    kinds::cohort::source::{Download, MemberSink, Source},
+    kinds::cohort::source::{Known, MemberSink, Opened, Scratch, Source},
     store::Secrets,
 };
 
@@ -32,8 +32,20 @@ fn resolve(source: &Value, files: Option<PathBuf>) -> Result<Source, Problem> {
     )
 }
 
+struct Download(Source, Opened);
+
+impl Download {
+    async fn read_into(self, sink: impl MemberSink, progress: ProgressBar) -> Result<(), Problem> {
+        let folder = tempfile::TempDir::new().unwrap();
+        let scratch = Scratch::open(folder.path(), Size(0)).unwrap();
+        self.0.read(self.1, sink, &scratch, &progress).await.map(drop)
+    }
+}
+
 async fn open(source: Value) -> Download {
-    resolve(&source, Some("/".into())).unwrap().open(None).await.unwrap().unwrap()
+    let source = resolve(&source, Some("/".into())).unwrap();
+    let opened = source.open(Known::default()).await.unwrap().unwrap();
+    Download(source, opened)
 }
 
 async fn stalled(exports: &Exports) -> Download {

@@ -103,9 +103,14 @@ async fn sink_and_source_work_behind_pgbouncer_and_leave_nothing_there() {
 
     let source = json!({"urlSecretRef": {"name": "keys", "key": "sink"}, "query": "table ids"});
     rig.flush.resource["kind"] = "CohortSync".into();
-    rig.flush.resource["spec"] =
-        json!({"redis": {"url": rig.redis.url()}, "cohorts": [{"id": "c", "postgres": source}]});
+    let mut table = source.clone();
+    table["query"] = "select generate_series(1, 40)".into();
+    table["membersQuery"] = "select $1::int from ids".into();
+    rig.flush.resource["spec"] = json!({
+        "redis": {"url": rig.redis.url()}, "cohorts": [{"id": "c", "postgres": source}], "cohortsFrom": {"postgres": table},
+    });
     rig.flush.once().await.success();
+    assert_eq!(rig.redis.query::<Vec<String>>(&["SMEMBERS", "a:cohort:40"]).await, ["40"]);
 
     let left = "select count(*) || current_setting('search_path') from pg_prepared_statements";
     let mut psql = crate::support::tethered(crate::support::tool("psql"));

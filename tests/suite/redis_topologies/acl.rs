@@ -9,7 +9,8 @@ use crate::support::{Finished, Keyspace, Redis, RedisCluster, members, repositor
 
 const PASSWORD: &str = "correct-horse";
 
-/// The rules in the page's `n`th `ACL SETUSER` line: 0 for any Redis, 1 for a Cluster, 2 to verify.
+/// The rules in the page's `n`th `ACL SETUSER` line: 0 for any Redis, 1 for a Cluster, 2 to verify,
+/// 3 for a history.
 fn documented_rules(n: usize) -> Vec<String> {
     let page = fs::read_to_string(repository("docs/redis.md")).unwrap();
     let mut lines = page.lines().filter_map(|line| line.strip_prefix("ACL SETUSER weir "));
@@ -87,6 +88,23 @@ async fn the_documented_rules_are_enough_to_verify() {
     redis.query::<()>(&["DEL", "audiences:member:user-7"]).await;
     audience.command("verify").arg("--repair").run().await.success();
     indexes(&redis).assert_equal(&members(0..50)).await;
+}
+
+#[tokio::test]
+async fn the_documented_rules_are_enough_for_a_history_and_a_rollback() {
+    let redis = Redis::start().await;
+    let mut audience = as_user(Audience::on(&redis));
+    audience.set("history", json!({"maxBytes": "1Mi"}));
+    set_user(&redis, &documented_rules(0)).await;
+    assert!(audience.once().run().await.failure().contains("xadd"));
+
+    set_user(&redis, &[documented_rules(0), documented_rules(3)].concat()).await;
+    audience.sync(&members(0..50)).await;
+    audience.set("publish", json!("Atomic"));
+    audience.sync(&members(10..60)).await;
+    audience.command("rollback").arg("--cohort=premium").run().await.success();
+    indexes(&redis).assert_equal(&members(0..50)).await;
+    audience.prune().run().await.success();
 }
 
 #[tokio::test]

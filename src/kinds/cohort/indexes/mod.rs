@@ -3,6 +3,14 @@
 //! The invariant: a member's reverse entry agrees with the live set, unless the member is in an intent
 //! or the record says that a repair or a sweep is due.
 
+/// A script that starts with `history.lua`, and is run by [`Indexes::write_logged`].
+macro_rules! with_history {
+    ($when_full:ident, $($file:literal),+) => {
+        FencedScript::new(WhenFull::$when_full, concat!(include_str!("history.lua"), $(include_str!($file)),+))
+    };
+}
+
+mod history;
 mod owner;
 mod publish;
 mod record;
@@ -11,26 +19,28 @@ mod scan;
 
 use std::sync::Arc;
 
-pub use owner::registered_to;
+pub use history::Logged;
+pub use owner::{Registration, claim_on, note_dropped, registered_to};
 pub use publish::each_chunk;
-pub use record::{Damage, Record};
-pub use scan::scan_set;
+pub use record::{Damage, Opening, Record};
+pub use scan::{Scan, scan_set};
 
 use super::{
     keys::{CohortKeys, ResourceKeys},
     list::Chunk,
 };
 use crate::{
-    api::{Problem, Reason},
+    api::{Problem, Reason, cohort_sync::History},
     store::{
         lease::{FencedScript, Lease},
         redis::{Redis, WhenFull},
     },
 };
 
-static LINK: FencedScript = FencedScript::new(WhenFull::Refuse, include_str!("reverse.lua"));
+const REVERSE: &str = concat!(include_str!("link.lua"), include_str!("reverse.lua"));
+static LINK: FencedScript = FencedScript::new(WhenFull::Refuse, REVERSE);
 /// For removals and for recovery, which must work when Redis is full.
-static MEND: FencedScript = FencedScript::new(WhenFull::Run, include_str!("reverse.lua"));
+static MEND: FencedScript = FencedScript::new(WhenFull::Run, REVERSE);
 static INTEND: FencedScript = FencedScript::new(WhenFull::Run, include_str!("intend.lua"));
 
 /// One cohort's indexes, while its lease is held.
@@ -43,12 +53,16 @@ pub struct Indexes<'a> {
     pub keys: &'a CohortKeys,
     /// The keys that it shares with other cohorts.
     pub shared: &'a ResourceKeys,
+    /// How much of its changes is kept, if any.
+    pub history: Option<History>,
 }
 
 /// Which way a chunk's members go.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Direction {
+pub enum Direction {
+    /// Into the cohort.
     In,
+    /// Out of it.
     Out,
 }
 

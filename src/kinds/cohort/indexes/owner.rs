@@ -8,9 +8,12 @@ use super::{Damage, Indexes, Record, disturbed, record::FORMAT};
 use crate::{
     api::Problem,
     engine::{Claimant, KeyClaim},
-    kinds::{OWNER_RECORDS, cohort::OWNER_RECORD},
+    kinds::{
+        OWNER_RECORDS,
+        cohort::{OWNER_RECORD, keys::CohortKeys},
+    },
     store::{
-        lease::FencedScript,
+        lease::{FencedScript, Lease},
         redis::{Redis, WhenFull},
     },
 };
@@ -19,11 +22,35 @@ static REGISTER: FencedScript = FencedScript::new(WhenFull::Run, include_str!("r
 
 /// A cohort's entry in the registry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Registration {
     /// The resource, as `NAMESPACE/NAME`.
     pub owner: String,
     /// The key of the cohort's set.
     pub set: String,
+    /// Since when the owner's table lists it, in Unix milliseconds, if it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listed_since: Option<i64>,
+}
+
+impl Registration {
+    fn text(&self) -> String {
+        serde_json::to_string(self).expect("it is plain data")
+    }
+}
+
+/// Notes that the table no longer lists cohort `id`, unless its entry has changed meanwhile.
+pub async fn note_dropped(
+    lease: &Lease,
+    registry: &str,
+    id: &str,
+    entry: &Registration,
+) -> Result<(), Problem> {
+    let dropped = Registration { listed_since: None, ..entry.clone() };
+    lease
+        .write::<bool>(&REGISTER, &[registry.as_bytes()], (id, entry.text(), dropped.text()))
+        .await
+        .map(drop)
 }
 
 /// The cohorts in `registry` that belong to `owner`, by id.
@@ -46,17 +73,29 @@ pub async fn registered_to(
     }
 }
 
+/// The claim on the set of the cohort with these keys.
+pub fn claim_on(claimant: &Claimant, keys: &CohortKeys) -> KeyClaim {
+    KeyClaim {
+        claimant: claimant.clone(),
+        key: keys.set.clone(),
+        own: &OWNER_RECORD,
+        all: OWNER_RECORDS,
+    }
+}
+
 fn parse(entry: &str) -> Option<Registration> {
     serde_json::from_str(entry).ok()
 }
 
 impl Indexes<'_> {
     /// Makes the cohort the claimant's, if it is free for it to take. It also clears a stray TTL from
-    /// the live set.
-    pub async fn claim(&self, claimant: &Claimant) -> Result<Record, Problem> {
-        let (owner, key) = (claimant.name.as_str(), self.keys.set.clone());
-        let claim =
-            KeyClaim { claimant: claimant.clone(), key, own: &OWNER_RECORD, all: OWNER_RECORDS };
+    /// the live set. With `is_in_table` it notes whether the claimant's table lists the cohort.
+    pub async fn claim(
+        &self,
+        claimant: &Claimant,
+        is_in_table: Option<bool>,
+    ) -> Result<Record, Problem> {
+        let (owner, claim) = (claimant.name.as_str(), claim_on(claimant, self.keys));
         let (record, entry, ()) =
             tokio::try_join!(self.record(), self.registry_entry(), claim.check(self.redis()))?;
         let registered = parse(&entry);
@@ -80,10 +119,13 @@ impl Indexes<'_> {
             claim.take(self.redis()).await?;
         }
         self.amend(&fields).await?;
-        let ours = Registration { owner: owner.into(), set: self.keys.set.clone() };
+        let since = registered.as_ref().and_then(|entry| entry.listed_since);
+        let is_in_table = is_in_table.unwrap_or(since.is_some());
+        let listed_since =
+            is_in_table.then(|| since.unwrap_or(jiff::Timestamp::now().as_millisecond()));
+        let ours = Registration { owner: owner.into(), set: self.keys.set.clone(), listed_since };
         if registered.as_ref() != Some(&ours) {
-            let ours = serde_json::to_string(&ours).expect("two strings are valid JSON");
-            self.replace_registry_entry(&entry, &ours).await?;
+            self.replace_registry_entry(&entry, &ours.text()).await?;
         }
         self.record().await
     }

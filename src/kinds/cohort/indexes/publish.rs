@@ -2,22 +2,43 @@
 
 use futures::{TryStreamExt, stream};
 use indicatif::ProgressBar;
+use redis::cluster_routing::Slot;
 
 use super::{Direction, Indexes, LINK, MEND, disturbed};
 use crate::{
     api::Problem,
-    kinds::cohort::list::{Change, Chunk, List},
+    kinds::cohort::list::{Change, Chunk, List, Workspace, regroup},
     store::{lease::FencedScript, redis::WhenFull},
 };
 
-static COMMIT: FencedScript = FencedScript::new(WhenFull::Run, include_str!("commit.lua"));
+static ADD: FencedScript = with_history!(Refuse, "link.lua", "apply.lua");
+static REMOVE: FencedScript = with_history!(Run, "link.lua", "apply.lua");
+static COMMIT: FencedScript = with_history!(Run, "commit.lua");
 static STAGE: FencedScript = FencedScript::new(WhenFull::Refuse, include_str!("stage.lua"));
-static SWAP: FencedScript = FencedScript::new(WhenFull::Run, include_str!("swap.lua"));
+static SWAP: FencedScript = with_history!(Run, "swap.lua");
 
 /// Enough that Redis never waits for the worker.
 const CHUNKS_IN_FLIGHT: usize = 4;
+/// A Cluster has 16,384 slots, so fewer members than this seldom share one.
+const WORTH_GROUPING: u64 = 20_000;
 
 impl Indexes<'_> {
+    /// `members` in the best order for writing their reverse entries. On a Cluster one script can
+    /// take all the keys of a slot.
+    pub async fn in_writing_order(
+        &self,
+        members: List,
+        workspace: &Workspace,
+    ) -> Result<List, Problem> {
+        if !self.redis().is_cluster() || members.count < WORTH_GROUPING {
+            return Ok(members);
+        }
+        let template = self.shared.memberships.clone();
+        workspace
+            .run(move |it| regroup(it, &members, |member| Slot::for_key(template.key(member))))
+            .await
+    }
+
     /// Applies `change` to the live set. A member of both versions is never touched.
     pub async fn publish_incrementally(
         &self,
@@ -26,9 +47,12 @@ impl Indexes<'_> {
     ) -> Result<(), Problem> {
         for (direction, members) in passes(change) {
             each_chunk(members, progress, |number, chunk| async move {
+                if !self.redis().is_cluster() {
+                    return self.write_both(direction, &chunk).await;
+                }
                 let intent = self.write_intent_and_reverse(direction, number, &chunk).await?;
-                let keys = [self.keys.set.as_bytes(), self.keys.intents.as_bytes()];
-                self.lease.write(&COMMIT, &keys, (direction.verb(), intent, chunk.members())).await
+                let args = (direction.verb(), intent, chunk.members());
+                self.write_logged(&COMMIT, &[self.keys.intents.as_bytes()], args).await
             })
             .await?;
         }
@@ -56,6 +80,7 @@ impl Indexes<'_> {
             self.write_reverse(&LINK, Direction::In, &chunk.members()).await
         })
         .await
+        .map(drop)
     }
 
     async fn stage_and_swap(
@@ -64,24 +89,34 @@ impl Indexes<'_> {
         change: &Change,
         progress: &ProgressBar,
     ) -> Result<(), Problem> {
-        let keys = [&self.keys.set, &self.keys.staged, &self.keys.intents, &self.keys.retired]
-            .map(String::as_bytes);
         each_chunk(version, progress, |_, chunk| async move {
             self.lease.write(&STAGE, &[self.keys.staged.as_bytes()], chunk.members()).await
         })
         .await?;
+        let mut chunks = Vec::new();
         for (direction, members) in passes(change) {
-            each_chunk(members, progress, |number, chunk| async move {
+            let written = each_chunk(members, progress, |number, chunk| async move {
                 self.write_intent_and_reverse(direction, number, &chunk).await.map(drop)
-            })
-            .await?;
+            });
+            chunks.push(written.await?);
         }
-        match self.lease.write(&SWAP, &keys, version.count).await? {
-            true => Ok(()),
+        let keys = [&self.keys.staged, &self.keys.intents, &self.keys.retired, &self.keys.unlogged];
+        match self.write_logged(&SWAP, &keys.map(String::as_bytes), (version.count, chunks)).await?
+        {
+            true => self.log_swapped().await,
             false => Err(disturbed(
                 "The staged set lost members, perhaps to eviction, and was not published",
             )),
         }
+    }
+
+    /// One server can change both indexes in one script.
+    async fn write_both(&self, direction: Direction, chunk: &Chunk) -> Result<(), Problem> {
+        let template = &self.shared.memberships;
+        let keys: Vec<_> = chunk.members().iter().map(|member| template.key(member)).collect();
+        let script = if direction == Direction::In { &ADD } else { &REMOVE };
+        let args = (direction.verb(), self.id, template.margins());
+        self.write_logged(script, &Vec::from_iter(keys.iter().map(Vec::as_slice)), args).await
     }
 
     /// Returns the name of the intent.
@@ -104,22 +139,24 @@ fn passes(change: &Change) -> [(Direction, &List); 2] {
     [(Direction::Out, &change.removed), (Direction::In, &change.added)]
 }
 
-/// Runs `work` on each chunk of `list` and its number, several at a time.
+/// Runs `work` on each chunk of `list` and its number, several at a time. Returns how many there were.
 pub async fn each_chunk<F: Future<Output = Result<(), Problem>>>(
     list: &List,
     progress: &ProgressBar,
     work: impl Fn(u64, Chunk) -> F,
-) -> Result<(), Problem> {
+) -> Result<u64, Problem> {
     let mut reader = list.reader();
     // The file was just written or read, so these small reads come from the page cache.
     let chunks = std::iter::from_fn(|| {
         reader.next_chunk().map(|chunk| (chunk.count() > 0).then_some(chunk)).transpose()
     });
-    let numbered = chunks.zip(0..).map(|(chunk, number)| chunk.map(|chunk| (number, chunk)));
-    stream::iter(numbered)
-        .try_for_each_concurrent(CHUNKS_IN_FLIGHT, |(number, chunk)| {
+    let mut count = 0;
+    stream::iter(chunks)
+        .try_for_each_concurrent(CHUNKS_IN_FLIGHT, |chunk| {
             progress.inc(chunk.count() as u64);
-            work(number, chunk)
+            count += 1;
+            work(count - 1, chunk)
         })
-        .await
+        .await?;
+    Ok(count)
 }

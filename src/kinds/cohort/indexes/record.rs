@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::{Indexes, disturbed};
+use super::{Indexes, disturbed, history};
 use crate::{
     api::{Problem, Reason},
     kinds::cohort::{
+        config::Config,
         keys::CohortKeys,
-        list::{Digest, List},
+        list::{Digest, Members},
     },
     store::{
         lease::FencedScript,
@@ -16,11 +17,12 @@ use crate::{
 };
 
 static READ: Script = Script::new(WhenFull::Run, "", include_str!("read.lua"));
-static AMEND: FencedScript = FencedScript::new(WhenFull::Run, include_str!("amend.lua"));
+static CONFIRM: Script = Script::new(WhenFull::Run, "", include_str!("confirm.lua"));
+static AMEND: FencedScript = with_history!(Run, "amend.lua");
 static ERASE: FencedScript = FencedScript::new(WhenFull::Run, include_str!("erase.lua"));
 
 pub(super) const FORMAT: &str = "1";
-const FIELDS: [&str; 12] = [
+const FIELDS: [&str; 13] = [
     "format",
     "owner",
     "memberships",
@@ -33,6 +35,7 @@ const FIELDS: [&str; 12] = [
     "closedId",
     "repair",
     "sweep",
+    "undone",
 ];
 
 /// Why the reverse index cannot be trusted to agree with the live set.
@@ -99,6 +102,29 @@ impl Record {
         Ok(record)
     }
 
+    /// The size and the digest of the live set, if it is the version with `validator` and nothing is
+    /// due. That is then noted. It takes one command and no lease.
+    pub async fn confirm(
+        redis: &Redis,
+        config: &Config,
+        keys: &CohortKeys,
+        validator: &str,
+        lineage: &str,
+    ) -> Result<Option<(u64, Digest)>, Problem> {
+        let now = jiff::Timestamp::now();
+        let oldest_kept = match config.history {
+            Some(history) => {
+                now.as_millisecond().saturating_sub_unsigned(history.retention.0.as_millis() as u64)
+            }
+            None => i64::MAX,
+        };
+        let args =
+            (FORMAT, config.id.to_string(), validator, lineage, now.as_second(), oldest_kept);
+        let found: Option<(u64, String)> =
+            CONFIRM.run(redis, &[keys.record.as_bytes(), keys.set.as_bytes()], args).await?;
+        Ok(found.map(|(size, digest)| (size, Digest(digest))))
+    }
+
     /// The resource that the cohort belongs to.
     pub fn owner(&self) -> Option<&str> {
         self.get("owner")
@@ -106,7 +132,31 @@ impl Record {
 
     /// The digest of the live set. None until a refresh has finished, and while one is open.
     pub fn digest(&self) -> Option<Digest> {
-        self.get("digest").map(|digest| Digest(digest.into()))
+        self.digest_in("digest")
+    }
+
+    /// The version that was rolled back, until another is published.
+    pub fn undone(&self) -> Option<Digest> {
+        self.digest_in("undone")
+    }
+
+    /// Whether a rollback has begun to write, and has not finished.
+    pub fn is_restoring(&self) -> bool {
+        self.get("restoring").is_some()
+    }
+
+    /// The version that a rollback undoes and the one that it restores, if a history is kept of them.
+    pub fn rollback(&self) -> Option<(Digest, Digest)> {
+        let (undone, restored) = match self.digest() {
+            _ if self.is_restoring() => ("undone", "toDigest"),
+            Some(_) => ("digest", "previousDigest"),
+            None => ("toDigest", "fromDigest"),
+        };
+        self.digest_in(undone).zip(self.digest_in(restored)).filter(|(one, other)| one != other)
+    }
+
+    fn digest_in(&self, field: &str) -> Option<Digest> {
+        self.get(field).map(|digest| Digest(digest.into()))
     }
 
     /// What the source said of the version that the digest names.
@@ -154,19 +204,34 @@ impl Record {
     }
 }
 
+/// What a refresh is about to write.
+pub struct Opening<'a> {
+    /// The digest of the live set.
+    pub from: &'a Digest,
+    /// The digest of the version to write.
+    pub to: &'a Digest,
+    /// The version that it undoes, if it is a rollback.
+    pub undoes: Option<&'a Digest>,
+    /// Why it also writes every reverse entry again.
+    pub damage: Option<Damage>,
+    /// That of the masters.
+    pub lineage: &'a str,
+}
+
 impl Indexes<'_> {
     /// Reads the record.
     pub async fn record(&self) -> Result<Record, Problem> {
         Record::read(self.redis(), self.keys).await
     }
 
-    /// Opens a refresh. Until it is closed, no snapshot and no validator is trusted.
+    /// Opens a refresh. Until it is closed, no snapshot and no validator is trusted. Returns the name
+    /// of the sweep that this makes due, if it does.
     pub async fn open(
         &self,
         record: &Record,
-        damage: Option<Damage>,
-        lineage: &str,
-    ) -> Result<(), Problem> {
+        opening: Opening<'_>,
+    ) -> Result<Option<String>, Problem> {
+        let Opening { from, to, undoes, damage, lineage } = opening;
         let size = record.live_size.to_string();
         let mut fields =
             vec![("digest", ""), ("validator", ""), ("size", &size), ("lineage", lineage)];
@@ -174,30 +239,61 @@ impl Indexes<'_> {
         fields.extend(repair.map(|name| ("repair", name)));
         // On a Cluster, a shard that lost a whole cohort looks just like one that never had it, while
         // the other shards keep its reverse entries.
-        let sweep = uuid::Uuid::new_v4().simple().to_string();
-        if damage.is_some() || (record.is_new() && self.redis().is_cluster()) {
-            fields.push(("sweep", &sweep));
+        let needs_sweep = damage.is_some() || (record.is_new() && self.redis().is_cluster());
+        let sweep = needs_sweep.then(|| uuid::Uuid::new_v4().simple().to_string());
+        fields.extend(sweep.as_deref().map(|name| ("sweep", name)));
+        if self.history.is_some() {
+            let last_whole = record.get("digest").or(record.get("fromDigest")).unwrap_or(&from.0);
+            let restoring = if undoes.is_some() { "1" } else { "" };
+            fields.extend([
+                ("fromDigest", last_whole),
+                ("toDigest", &to.0),
+                ("restoring", restoring),
+            ]);
+            fields.extend(undoes.map(|digest| ("undone", digest.0.as_str())));
         }
-        self.amend(&fields).await
+        self.amend(&fields).await?;
+        Ok(sweep)
     }
 
-    /// Records that both indexes hold `version`.
-    pub async fn close(&self, version: &List, validator: Option<&str>) -> Result<(), Problem> {
-        if self.record().await?.live_size != version.count {
+    /// Records that both indexes hold `version`, and ends its publication in the history.
+    pub async fn close(&self, version: &Members, validator: Option<&str>) -> Result<(), Problem> {
+        let record = self.record().await?;
+        if record.live_size != version.count() {
             return Err(disturbed("The set changed size during the refresh"));
         }
-        let validator = validator.unwrap_or_default();
-        let (now, size) = (now(), version.count.to_string());
+        let (now, size, digest) = (now(), version.count().to_string(), version.digest.0.as_str());
         let id = uuid::Uuid::new_v4().simple().to_string();
-        self.amend(&[
-            ("digest", &version.digest.0),
-            ("validator", validator),
+        let mut fields = vec![
+            ("digest", digest),
+            ("validator", validator.unwrap_or_default()),
             ("repair", ""),
-            ("syncedAt", &now),
             ("closedSize", &size),
             ("closedId", &id),
-        ])
-        .await
+        ];
+        // A version that is restored is not the source's.
+        if !record.is_restoring() {
+            fields.extend([("syncedAt", now.as_str()), ("undone", "")]);
+        }
+        let mut entry = Vec::new();
+        if let Some(previous) = record.get("fromDigest").filter(|_| self.history.is_some()) {
+            entry.extend([
+                ("change", "published"),
+                ("previous", previous),
+                ("digest", digest),
+                ("size", &size),
+            ]);
+            entry.extend(record.get("repair").map(|damage| ("repair", damage)));
+            entry.extend(record.is_restoring().then_some(("rollback", "1")));
+            fields.extend([
+                ("fromDigest", ""),
+                ("toDigest", ""),
+                ("restoring", ""),
+                ("unannounced", "1"),
+            ]);
+            fields.extend((previous != digest).then_some(("previousDigest", previous)));
+        }
+        self.write_logged(&AMEND, &[], (2 * entry.len(), fields, entry)).await
     }
 
     /// Records that the source was found unchanged just now.
@@ -219,11 +315,12 @@ impl Indexes<'_> {
     }
 
     pub(super) async fn erase_record(&self) -> Result<(), Problem> {
-        self.lease.write(&ERASE, &[], &FIELDS).await
+        self.expire_history().await?;
+        self.lease.write(&ERASE, &[], (&FIELDS, &history::FIELDS)).await
     }
 
     pub(super) async fn amend(&self, fields: &[(&str, &str)]) -> Result<(), Problem> {
-        self.lease.write(&AMEND, &[self.keys.set.as_bytes()], fields).await
+        self.write_logged(&AMEND, &[], (0, fields)).await
     }
 }
 

@@ -14,7 +14,8 @@ static DISCARD: FencedScript = FencedScript::new(WhenFull::Run, include_str!("di
 impl Indexes<'_> {
     /// Makes the reverse index agree with the live set again, whichever version was being loaded.
     pub async fn finish_interrupted(&self) -> Result<(), Problem> {
-        self.discard_staged().await?;
+        self.discard(&[&self.keys.staged, &self.keys.retired]).await?;
+        self.log_swapped().await?;
         let intents = self.keys.intents.as_bytes();
         let mut any_intent = cmd("HRANDFIELD");
         any_intent.arg(intents).arg(1).arg("WITHVALUES");
@@ -44,13 +45,7 @@ impl Indexes<'_> {
         self.redis().query(set, cmd("SMISMEMBER").arg(set).arg(members)).await
     }
 
-    async fn discard_staged(&self) -> Result<(), Problem> {
-        self.lease
-            .write(
-                &DISCARD,
-                &[self.keys.staged.as_bytes(), self.keys.retired.as_bytes()],
-                None::<u8>,
-            )
-            .await
+    pub(super) async fn discard(&self, keys: &[&String; 2]) -> Result<(), Problem> {
+        self.lease.write(&DISCARD, &keys.map(String::as_bytes), None::<u8>).await
     }
 }

@@ -8,7 +8,7 @@ use super::disturbed;
 use crate::{
     api::{Problem, Reason},
     kinds::cohort::{
-        list::{List, Sorter, Workspace},
+        list::{Members, Sorter, Workspace},
         source::{MEMBER_LIMIT, MemberSink},
     },
     store::redis::{Node, Redis},
@@ -19,7 +19,30 @@ const SPLIT_FROM: u64 = 50_000;
 
 type Page = Vec<Vec<u8>>;
 
-/// Reads `set`, which has `size` members. It fails if it may have skipped any.
+/// What a pass over a set has found, not yet sorted.
+pub struct Scan {
+    sorter: Sorter,
+    size: u64,
+}
+
+impl Scan {
+    /// The set's members, on the base of a `similar` version. It fails if it may have skipped any.
+    pub async fn finish(
+        self,
+        workspace: &Workspace,
+        similar: Option<Members>,
+    ) -> Result<Members, Problem> {
+        let members =
+            workspace.run(move |it| self.sorter.finish_like(it, similar.as_ref())).await?;
+        if members.count() == self.size { Ok(members) } else { Err(miscounted()) }
+    }
+}
+
+fn miscounted() -> Problem {
+    disturbed("The scan of the set found another number of members than Redis counts")
+}
+
+/// Reads `set`, which has `size` members.
 ///
 /// The whole pass uses one connection, since a cursor means nothing to another process. Weir's own
 /// writes are kept out by the lease, and others' show as a count that differs.
@@ -29,10 +52,7 @@ pub async fn scan_set(
     size: u64,
     page_size: i32,
     workspace: &Workspace,
-) -> Result<List, Problem> {
-    if size == 0 {
-        return Ok(List::empty(workspace));
-    }
+) -> Result<Scan, Problem> {
     let node = redis.master_of(set.as_bytes()).await?;
     let (pages, mut to_sort) = mpsc::channel::<Page>(8);
     let read = async move {
@@ -45,16 +65,11 @@ pub async fn scan_set(
         while let Some(page) = to_sort.blocking_recv() {
             page.iter().try_for_each(|member| sorter.push(member))?;
         }
-        sorter.finish(workspace)
+        Ok(sorter)
     });
-    let ((), members) = tokio::try_join!(read, sort)?;
+    let ((), sorter) = tokio::try_join!(read, sort)?;
     let size_after: u64 = redis.query(set.as_bytes(), cmd("SCARD").arg(set)).await?;
-    if members.count != size || size_after != size {
-        return Err(disturbed(
-            "The scan of the set found another number of members than Redis counts",
-        ));
-    }
-    Ok(members)
+    if size_after == size { Ok(Scan { sorter, size }) } else { Err(miscounted()) }
 }
 
 /// Redis counts a cursor up from its highest bit, so cursors with the same lowest bits follow one

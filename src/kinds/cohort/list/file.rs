@@ -14,8 +14,8 @@ pub(super) const BUFFER: usize = 128 << 10;
 pub struct Digest(pub String);
 
 impl Digest {
-    pub(super) fn start(workspace: &Workspace) -> blake3::Hasher {
-        blake3::Hasher::new_keyed(blake3::hash(workspace.cohort.as_bytes()).as_bytes())
+    pub(super) fn start(cohort: &str) -> blake3::Hasher {
+        blake3::Hasher::new_keyed(blake3::hash(cohort.as_bytes()).as_bytes())
     }
 
     pub(super) fn finish(hasher: &blake3::Hasher) -> Self {
@@ -29,51 +29,81 @@ impl fmt::Display for Digest {
     }
 }
 
-/// Distinct members in order, on disk.
+/// Distinct members in order.
 #[derive(Clone, Debug)]
 pub struct List {
-    /// An empty list has no file.
-    pub(super) file: Option<Arc<ScratchFile>>,
+    pub(super) store: Store,
     /// How many members it has.
     pub count: u64,
     /// The digest of its members.
     pub digest: Digest,
 }
 
+/// Where a list's bytes are. One that fits a buffer needs no file.
+#[derive(Clone, Debug)]
+pub(super) enum Store {
+    Memory(Arc<[u8]>),
+    File(Arc<ScratchFile>),
+}
+
 impl List {
     /// A list with no members.
     pub fn empty(workspace: &Workspace) -> Self {
-        Self { file: None, count: 0, digest: Digest::finish(&Digest::start(workspace)) }
+        Self {
+            store: Store::Memory(Arc::default()),
+            count: 0,
+            digest: workspace.empty_digest.clone(),
+        }
     }
 
-    /// The cohort's snapshot, if there is one and its contents have `digest`.
-    pub fn snapshot(workspace: &Workspace, digest: &Digest, count: u64) -> Option<Self> {
-        let file = workspace.scratch.kept(&workspace.cohort)?;
-        let mut hasher = Digest::start(workspace);
-        let mut buffer = vec![0; BUFFER.min(file.len() as usize)];
-        for offset in (0..file.len()).step_by(BUFFER) {
-            let block = &mut buffer[..BUFFER.min((file.len() - offset) as usize)];
-            file.read_at(block, offset).ok()?;
-            hasher.update(block);
+    /// The list that was last kept under `name`, with the digest of what its file holds now.
+    pub(super) fn kept(workspace: &Workspace, name: &str) -> Option<Self> {
+        let file = Arc::new(workspace.scratch.kept(name)?);
+        let (mut hasher, mut count) = (Digest::start(&workspace.cohort), 0);
+        let mut reader = Reader::of(Store::File(file.clone()));
+        let mut hashed = 0;
+        while reader.refill().ok()? {
+            let fresh = (reader.offset - hashed) as usize;
+            hasher.update(&reader.buffer[reader.buffer.len() - fresh..]);
+            hashed = reader.offset;
+            for member in records(&reader.buffer) {
+                reader.end += HEADER + member.len();
+                count += 1;
+            }
         }
-        (Digest::finish(&hasher) == *digest).then(|| Self {
-            file: Some(file.into()),
-            count,
-            digest: digest.clone(),
-        })
+        Some(Self { store: Store::File(file), count, digest: Digest::finish(&hasher) })
     }
 
-    /// Makes this the cohort's snapshot. A list that is still in use elsewhere is not kept.
-    pub fn keep_as_snapshot(self, workspace: &Workspace) {
-        match self.file.and_then(Arc::into_inner) {
-            Some(file) => file.keep(&workspace.cohort),
-            None => drop(workspace.scratch.discard(&workspace.cohort)),
+    /// Keeps it under `name` in place of the last one. An empty list is kept as no file.
+    pub(super) fn keep(&self, workspace: &Workspace, name: &str) -> Result<(), Problem> {
+        match &self.store {
+            _ if self.count == 0 => drop(workspace.scratch.discard(name)),
+            Store::File(file) => file.keep(name),
+            Store::Memory(bytes) => {
+                let mut file = workspace.scratch.create()?;
+                file.append(bytes)?;
+                file.keep(name);
+            }
         }
+        Ok(())
     }
 
     /// Reads from the start.
     pub fn reader(&self) -> Reader {
-        Reader { file: self.file.clone(), offset: 0, buffer: Vec::new(), start: 0, end: 0 }
+        Reader::of(self.store.clone())
+    }
+
+    /// Gives `take` each member.
+    #[inline]
+    pub fn for_each(
+        &self,
+        mut take: impl FnMut(&[u8]) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let mut reader = self.reader();
+        while reader.advance()? {
+            take(reader.member())?;
+        }
+        Ok(())
     }
 }
 
@@ -88,6 +118,14 @@ pub struct Reader {
 }
 
 impl Reader {
+    fn of(store: Store) -> Self {
+        let (file, buffer) = match store {
+            Store::Memory(bytes) => (None, bytes.to_vec()),
+            Store::File(file) => (Some(file), Vec::new()),
+        };
+        Self { file, offset: 0, buffer, start: 0, end: 0 }
+    }
+
     /// Moves to the next member, and says whether there is one.
     #[inline]
     pub fn advance(&mut self) -> Result<bool, Problem> {
@@ -122,9 +160,10 @@ impl Reader {
         let Some(file) = self.file.as_ref().filter(|file| self.offset < file.len()) else {
             return Ok(false);
         };
-        self.buffer.drain(..self.end);
+        // Moved and not drained, so that the buffer need not be filled with zeros again.
+        let kept = self.buffer.len() - self.end;
+        self.buffer.copy_within(self.end.., 0);
         (self.start, self.end) = (0, 0);
-        let kept = self.buffer.len();
         let more = (BUFFER - kept).min((file.len() - self.offset) as usize);
         self.buffer.resize(kept + more, 0);
         file.read_at(&mut self.buffer[kept..], self.offset)?;

@@ -3,17 +3,20 @@
 //! A list holds each member once, ordered by hash and then by bytes, so equal sets give equal files.
 //! Everything here blocks: call it through [`Workspace::run`].
 
-mod diff;
 mod file;
+mod merge;
 mod scratch;
+mod snapshot;
 mod sort;
+mod version;
 mod workspace;
 mod writer;
 
-pub use diff::{Change, diff};
 pub use file::{Chunk, Digest, List};
-pub use scratch::Scratch;
-pub use sort::Sorter;
+pub use merge::{Change, diff, patch};
+pub use scratch::{Scratch, ScratchFile};
+pub use sort::{Sorter, regroup};
+pub use version::Members;
 pub use workspace::{Memory, Workspace};
 use writer::Writer;
 

@@ -13,6 +13,7 @@ use std::{
     },
 };
 
+use parking_lot::Mutex;
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::api::{Problem, Reason, Size};
@@ -49,17 +50,18 @@ impl Scratch {
         Ok(Arc::new(scratch))
     }
 
-    pub(super) fn create(self: &Arc<Self>) -> Result<ScratchFile, Problem> {
+    /// A new empty file.
+    pub fn create(self: &Arc<Self>) -> Result<ScratchFile, Problem> {
         let created = NamedTempFile::with_prefix_in(TEMPORARY, &self.folder);
         let (file, path) = created.map_err(|error| self.explain(&error))?.into_parts();
-        Ok(ScratchFile { scratch: self.clone(), file, len: 0, temporary: Some(path) })
+        Ok(ScratchFile { scratch: self.clone(), file, len: 0, temporary: Some(path).into() })
     }
 
     /// The file last kept under `name`, if it can be read.
     pub(super) fn kept(self: &Arc<Self>, name: &str) -> Option<ScratchFile> {
         let file = File::open(self.path_of(name)).ok()?;
         let len = file.metadata().ok()?.len();
-        Some(ScratchFile { scratch: self.clone(), file, len, temporary: None })
+        Some(ScratchFile { scratch: self.clone(), file, len, temporary: None.into() })
     }
 
     /// Whether a file is kept under `name`.
@@ -68,7 +70,7 @@ impl Scratch {
     }
 
     /// Deletes the file kept under `name`, and says whether there was one.
-    pub fn discard(&self, name: &str) -> bool {
+    pub(super) fn discard(&self, name: &str) -> bool {
         let path = self.path_of(name);
         let freed =
             fs::metadata(&path).and_then(|file| fs::remove_file(&path).map(|()| file.len()));
@@ -106,11 +108,11 @@ impl Scratch {
 
 /// A file that counts against the quota. Unless it is kept, dropping it deletes it.
 #[derive(Debug)]
-pub(super) struct ScratchFile {
+pub struct ScratchFile {
     scratch: Arc<Scratch>,
     file: File,
     len: u64,
-    temporary: Option<TempPath>,
+    temporary: Mutex<Option<TempPath>>,
 }
 
 impl ScratchFile {
@@ -141,18 +143,18 @@ impl ScratchFile {
 
     /// Keeps the file under `name` in place of the last one. It is not synced, since a reader checks
     /// its digest, and a failure is not reported, since it costs only a scan.
-    pub fn keep(mut self, name: &str) {
-        if let Some(temporary) = self.temporary.take() {
+    pub(super) fn keep(&self, name: &str) {
+        let mut temporary = self.temporary.lock();
+        if let Some(path) = temporary.take() {
             self.scratch.discard(name);
-            self.temporary =
-                temporary.persist(self.scratch.path_of(name)).err().map(|error| error.path);
+            *temporary = path.persist(self.scratch.path_of(name)).err().map(|error| error.path);
         }
     }
 }
 
 impl Drop for ScratchFile {
     fn drop(&mut self) {
-        if self.temporary.is_some() {
+        if self.temporary.get_mut().is_some() {
             self.scratch.give_back(self.len);
         }
     }

@@ -4,10 +4,12 @@
 //! when it fills. Each partition is then sorted alone, or, if it is too big for that, dealt again by
 //! the next byte.
 
+use std::{collections::HashMap, hash::Hash};
+
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
-    List, Workspace, Writer,
+    List, Members, Workspace, Writer,
     file::{HEADER, decode, encode, records},
     hash,
     scratch::ScratchFile,
@@ -88,6 +90,21 @@ impl Sorter {
         let mut list = Writer::new(workspace);
         self.drain_into(&mut list)?;
         list.finish()
+    }
+
+    /// Sorts what was pushed. Given a `similar` version, it shares that one's base.
+    pub fn finish_like(
+        mut self,
+        workspace: &Workspace,
+        similar: Option<&Members>,
+    ) -> Result<Members, Problem> {
+        match similar.map(|version| &version.base).filter(|base| base.count > 0) {
+            Some(base) => {
+                self.workspace = workspace.clone();
+                Writer::against(workspace, base, |writer| self.drain_into(writer))
+            }
+            None => Ok(Members::of(workspace, self.finish(workspace)?)),
+        }
     }
 
     #[cold]
@@ -216,4 +233,35 @@ fn write_sorted(
         }
     }
     Ok(())
+}
+
+/// The members of `list`, with those that have the same `key` brought together as far as memory
+/// allows. The result is out of order, so it is good only for reading in chunks.
+pub fn regroup<Key: Hash + Eq>(
+    workspace: &Workspace,
+    list: &List,
+    mut key: impl FnMut(&[u8]) -> Key,
+) -> Result<List, Problem> {
+    let loan = workspace.memory.borrow();
+    // A buffer that grows may be half empty.
+    let room =
+        (workspace.memory.floor + loan.as_ref().map_or(0, OwnedSemaphorePermit::num_permits)) / 2;
+    let (mut groups, mut held) = (HashMap::<Key, Vec<u8>>::new(), 0);
+    let mut regrouped = Writer::new(workspace);
+    let mut flush = |groups: &mut HashMap<Key, Vec<u8>>| {
+        groups
+            .drain()
+            .try_for_each(|(_, group)| records(&group).try_for_each(|it| regrouped.push(it)))
+    };
+    list.for_each(|member| {
+        encode(groups.entry(key(member)).or_default(), member);
+        held += HEADER + member.len();
+        if held >= room {
+            held = 0;
+            flush(&mut groups)?;
+        }
+        Ok(())
+    })?;
+    flush(&mut groups)?;
+    regrouped.finish()
 }

@@ -23,9 +23,23 @@ fn sorted(
     workspace: &Workspace,
     members: impl IntoIterator<Item = impl AsRef<[u8]>>,
 ) -> Result<List, Problem> {
+    sorter(workspace, members)?.finish(workspace)
+}
+
+fn sorter(
+    workspace: &Workspace,
+    members: impl IntoIterator<Item = impl AsRef<[u8]>>,
+) -> Result<Sorter, Problem> {
     let mut sorter = Sorter::new(workspace);
     members.into_iter().try_for_each(|member| sorter.push(member.as_ref()))?;
-    sorter.finish(workspace)
+    Ok(sorter)
+}
+
+/// Makes `members` the snapshot, and returns their digest.
+fn keep(workspace: &Workspace, members: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Digest {
+    let version = Members::of(workspace, sorted(workspace, members).unwrap());
+    version.keep_as_snapshot(workspace);
+    version.digest
 }
 
 fn contents(list: &List) -> BTreeSet<Vec<u8>> {
@@ -66,6 +80,36 @@ proptest! {
         prop_assert_eq!(contents(&change.removed), &old - &new);
         prop_assert_eq!(&sorted(&roomy, new.iter().rev()).unwrap().digest, &new_list.digest);
         prop_assert_eq!(old_list.digest == new_list.digest, old == new);
+        prop_assert_eq!(contents(&regroup(&tight, &new_list, |member| member.len()).unwrap()), new);
+    }
+
+    /// Small steps, so that several versions share a base before it is written again.
+    #[test]
+    fn each_version_differs_from_the_snapshot_as_the_model_says(
+        first in version(),
+        steps in vec(vec(0..60u32, 0..25), 1..10),
+    ) {
+        let folder = TempDir::new().unwrap();
+        let workspace = workspace(&folder, 1 << 20, u64::MAX);
+        let mut model = BTreeSet::from_iter(first);
+        model.insert(b"stays".to_vec());
+        let mut digest = keep(&workspace, &model);
+        for step in steps {
+            let old = model.clone();
+            for member in step.iter().map(|number| number.to_string().into_bytes()) {
+                _ = model.remove(&member) || model.insert(member);
+            }
+            let snapshot = Members::snapshot(&workspace, &digest).unwrap();
+            let new = sorter(&workspace, &model).unwrap().finish_like(&workspace, Some(&snapshot)).unwrap();
+            let change = snapshot.change_to(&workspace, &new).unwrap();
+
+            prop_assert_eq!(contents(&change.added), &model - &old);
+            prop_assert_eq!(contents(&change.removed), &old - &model);
+            prop_assert_eq!(&new.digest, &sorted(&workspace, &model).unwrap().digest);
+            prop_assert_eq!(new.count(), model.len() as u64);
+            new.keep_as_snapshot(&workspace);
+            digest = new.digest;
+        }
     }
 }
 
@@ -87,15 +131,27 @@ fn a_full_scratch_space_is_an_error_and_gives_its_bytes_back() {
 }
 
 #[test]
-fn a_damaged_snapshot_is_not_used() {
+fn a_small_change_leaves_the_base_alone_and_damage_to_any_file_is_noticed() {
     let folder = TempDir::new().unwrap();
     let workspace = workspace(&folder, 4096, u64::MAX);
-    let list = sorted(&workspace, ["a", "b"]).unwrap();
-    let digest = list.digest.clone();
-    list.keep_as_snapshot(&workspace);
-    assert_eq!(contents(&List::snapshot(&workspace, &digest, 2).unwrap()).len(), 2);
+    let numbers = |from: u32| (from..from + 50_000).map(|number| number.to_string());
+    let files = || {
+        let paths = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+        BTreeSet::from_iter(paths.map(|path| (std::fs::read(&path).unwrap(), path)))
+    };
+    let first = Members::snapshot(&workspace, &keep(&workspace, numbers(0))).unwrap();
+    let base = files();
+    let second =
+        sorter(&workspace, numbers(10)).unwrap().finish_like(&workspace, Some(&first)).unwrap();
+    second.keep_as_snapshot(&workspace);
+    assert!(files().is_superset(&base) && files().len() == 4);
 
-    let path = folder.path().read_dir().unwrap().next().unwrap().unwrap().path();
-    std::fs::write(path, b"\x01\x00a\x01\x00c").unwrap();
-    assert!(List::snapshot(&workspace, &digest, 2).is_none());
+    for (sound, path) in files() {
+        assert_eq!(Members::snapshot(&workspace, &second.digest).unwrap().count(), 50_000);
+        std::fs::write(&path, [&sound[..2], b"x", &sound[3..]].concat()).unwrap();
+        assert!(Members::snapshot(&workspace, &second.digest).is_none());
+        std::fs::remove_file(&path).unwrap();
+        assert!(Members::snapshot(&workspace, &second.digest).is_none());
+        std::fs::write(&path, sound).unwrap();
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::{Scratch, scratch::ScratchFile};
+use super::{Digest, Scratch, scratch::ScratchFile};
 use crate::api::{Problem, Reason};
 
 /// More than this for one sort makes it no faster.
@@ -35,17 +35,26 @@ impl Memory {
 /// What the lists of one cohort are made with.
 #[derive(Clone, Debug)]
 pub struct Workspace {
-    pub(super) scratch: Arc<Scratch>,
+    /// The folder for its files.
+    pub scratch: Arc<Scratch>,
     pub(super) memory: Memory,
     /// Digests are keyed by it, so that approving one cohort's version approves no other's.
     pub(super) cohort: Arc<str>,
+    pub(super) empty_digest: Digest,
     abandoned: CancellationToken,
 }
 
 impl Workspace {
     /// A workspace for `cohort`.
     pub fn new(scratch: Arc<Scratch>, memory: Memory, cohort: &str) -> Self {
-        Self { scratch, memory, cohort: cohort.into(), abandoned: CancellationToken::new() }
+        let empty_digest = Digest::finish(&Digest::start(cohort));
+        Self {
+            scratch,
+            memory,
+            cohort: cohort.into(),
+            empty_digest,
+            abandoned: CancellationToken::new(),
+        }
     }
 
     /// Runs `work` on a thread that may block. If the future is dropped, `work` fails at its next write.

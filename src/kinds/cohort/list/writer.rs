@@ -1,4 +1,4 @@
-//! Writing a list to disk, and taking its digest on the way.
+//! Writing a list, or only how it differs from another, and taking its digest on the way.
 
 use std::{
     mem,
@@ -7,8 +7,9 @@ use std::{
 };
 
 use super::{
-    Digest, List, Workspace,
-    file::{BUFFER, HEADER, encode},
+    Digest, List, Members, Workspace,
+    file::{BUFFER, HEADER, Store, encode, records},
+    merge::Comparison,
     scratch::ScratchFile,
 };
 use crate::api::Problem;
@@ -31,13 +32,16 @@ struct Output {
     workspace: Workspace,
     file: Option<ScratchFile>,
     hasher: blake3::Hasher,
+    /// If set, it takes the members in the file's place.
+    comparison: Option<Comparison>,
 }
 
 impl Output {
     fn append(mut self, block: Vec<u8>) -> Result<Self, Problem> {
-        if !block.is_empty() {
-            self.hasher.update(&block);
-            self.workspace.append(&mut self.file, &block)?;
+        self.hasher.update(&block);
+        match &mut self.comparison {
+            Some(comparison) => records(&block).try_for_each(|member| comparison.push(member))?,
+            None => self.workspace.append(&mut self.file, &block)?,
         }
         Ok(self)
     }
@@ -46,8 +50,26 @@ impl Output {
 impl Writer {
     /// Starts an empty list.
     pub fn new(workspace: &Workspace) -> Self {
-        let output =
-            Output { workspace: workspace.clone(), file: None, hasher: Digest::start(workspace) };
+        Self::with(workspace, None)
+    }
+
+    /// Has `fill` push the members of a version, and stores only how they differ from `base`.
+    pub fn against(
+        workspace: &Workspace,
+        base: &List,
+        fill: impl FnOnce(&mut Self) -> Result<(), Problem>,
+    ) -> Result<Members, Problem> {
+        let mut writer = Self::with(workspace, Some(Comparison::new(workspace, base)?));
+        fill(&mut writer)?;
+        let Output { hasher, comparison, .. } =
+            writer.join()?.append(mem::take(&mut writer.buffer))?;
+        let delta = comparison.expect("it was given one above").finish()?;
+        Ok(Members { base: base.clone(), delta, digest: Digest::finish(&hasher) })
+    }
+
+    fn with(workspace: &Workspace, comparison: Option<Comparison>) -> Self {
+        let hasher = Digest::start(&workspace.cohort);
+        let output = Output { workspace: workspace.clone(), file: None, hasher, comparison };
         Self { buffer: Vec::new(), count: 0, stage: Stage::Short(output.into()) }
     }
 
@@ -64,8 +86,13 @@ impl Writer {
 
     /// Ends the list.
     pub fn finish(mut self) -> Result<List, Problem> {
-        let Output { file, hasher, .. } = self.join()?.append(mem::take(&mut self.buffer))?;
-        Ok(List { file: file.map(Arc::new), count: self.count, digest: Digest::finish(&hasher) })
+        let (mut output, last) = (self.join()?, mem::take(&mut self.buffer));
+        output.hasher.update(&last);
+        let store = match output.file {
+            Some(mut file) => file.append(&last).map(|()| Store::File(Arc::new(file)))?,
+            None => Store::Memory(last.into()),
+        };
+        Ok(List { store, count: self.count, digest: Digest::finish(&output.hasher) })
     }
 
     #[cold]

@@ -74,7 +74,7 @@ impl Amplitude {
         require_export(&response)?;
         let length = response.content_length();
         let read_ahead = ReadAhead::of(response.bytes_stream(), timeout);
-        Ok(Some(Download::fed(self.name(), read_ahead, length, Content::Amplitude(identity))))
+        Ok(Some(Download::fed(read_ahead, length, |body| Content::Amplitude(body, identity))))
     }
 }
 

@@ -1,21 +1,45 @@
 //! Every way in which a source fails, and the reason and message for each.
 
-use std::{io, time::Duration};
+use std::{io, ops::RangeInclusive, time::Duration};
 
 use reqwest::StatusCode;
 
 use super::format::{Flaw, Place};
 use crate::{
     api::{self, Problem, Reason},
-    store::{http::HttpError, postgres::PostgresError},
+    store::{clickhouse, http::HttpError, postgres::PostgresError},
 };
 
 /// Why a source gave no complete list. [`Self::into_problem`] has the words for a person.
 #[derive(Debug, thiserror::Error)]
 #[error("{self:?}")]
 pub enum SourceError {
-    /// The sink refused a member.
-    Sink(Problem),
+    /// It has its words already, as when the sink refuses a member.
+    Told(Problem),
+    /// It arose in the part of an export with this name.
+    InPart(String, Box<SourceError>),
+    /// The parts of an export are not all there yet, for this cause.
+    Unfinished(String),
+    /// No file fits the address of an export in parts.
+    NoParts,
+    /// An export has more parts than the limit.
+    TooManyParts(usize),
+    /// An export in parts has a folder with this name among them.
+    Subfolder(String),
+    /// A bucket has no object with the key.
+    NoSuchObject,
+    /// A table lists more cohorts than the limit.
+    TooManyCohorts(usize),
+    /// `membersQuery` takes this many parameters, which is not one.
+    Parameters(usize),
+    /// `$1` has this type, which Weir cannot send.
+    ParameterType(String),
+    /// The cohort's id is no value of this type, which `$1` has.
+    IdType(String),
+    /// ClickHouse failed.
+    ClickHouse(clickhouse::Error),
+    /// ClickHouse's answer lacks its end.
+    Unterminated,
     /// Nobody waits for the result any more.
     Abandoned,
     /// The sink wanted one member, and has it.
@@ -34,17 +58,17 @@ pub enum SourceError {
     EndsEarly,
     /// Postgres failed.
     Postgres(#[from] PostgresError),
-    /// The query returns this many columns, which is not one.
-    Columns(usize),
+    /// The query returns this many columns, and not so many.
+    Columns(usize, RangeInclusive<usize>),
     /// An object store's answer lacks a header that its protocol requires.
     NotAnObject,
     /// Amplitude sent another number of ids than it announced.
     Miscounted { announced: u64, received: u64 },
     /// A local file cannot be read.
     File(io::Error),
-    /// The path names a folder, a pipe or a device.
+    /// The path names a pipe or a device.
     NotAFile,
-    /// A local file changed while it was read.
+    /// A file changed while it was read.
     FileChanged,
     /// The content is not a list of members.
     Invalid(Flaw, Option<Place>),
@@ -59,6 +83,12 @@ impl From<reqwest::Error> for SourceError {
 impl From<sqlx::Error> for SourceError {
     fn from(error: sqlx::Error) -> Self {
         Self::Postgres(error.into())
+    }
+}
+
+impl From<clickhouse::Error> for SourceError {
+    fn from(error: clickhouse::Error) -> Self {
+        Self::ClickHouse(error)
     }
 }
 
@@ -89,7 +119,54 @@ impl SourceError {
     pub fn into_problem(self, name: &str) -> Problem {
         use Reason::*;
         let (reason, text) = match self {
-            Self::Sink(problem) => return problem,
+            Self::Told(problem) => return problem,
+            Self::InPart(part, error) => {
+                return error.into_problem(&format!("{name}, part {part:?}"));
+            }
+            Self::ClickHouse(error) => return in_clickhouse(&error, name),
+            Self::Unfinished(cause) => {
+                (SourceUnfinished, format!("has an export that is still being written: {cause}."))
+            }
+            Self::NoParts => {
+                let fix = "Check the address. Names that start with _ or a dot are passed over.";
+                (SourceNotFound, format!("has no part of the export. {fix}"))
+            }
+            Self::TooManyParts(limit) => {
+                (SourceInvalid, format!("has an export of more than {limit} parts. Write fewer."))
+            }
+            Self::Subfolder(folder) => {
+                let fix = "Weir reads one folder: name the one that holds the parts, or use a * that leaves this one out.";
+                (SourceInvalid, format!("has the folder {folder:?} among the parts. {fix}"))
+            }
+            Self::NoSuchObject => {
+                let (reason, text) = answer(StatusCode::NOT_FOUND);
+                (reason, format!("{text} If it is a folder of parts, end url with /."))
+            }
+            Self::TooManyCohorts(limit) => {
+                let fix = "Split them among several resources.";
+                (SourceInvalid, format!("lists more than {limit} cohorts. {fix}"))
+            }
+            Self::Parameters(count) => {
+                let fix = "Write $1, with no quotes, where the cohort's id goes, and no other.";
+                (SourceInvalid, format!("finds {count} parameters in membersQuery. {fix}"))
+            }
+            Self::ParameterType(name) => {
+                let fix = format!("Write $1::text::{name} in its place.");
+                (
+                    SourceInvalid,
+                    format!("takes $1 of membersQuery as {name}, which Weir cannot send. {fix}"),
+                )
+            }
+            Self::IdType(name) => {
+                let fix = "Correct the id, or compare it as text.";
+                (
+                    SourceInvalid,
+                    format!("takes $1 of membersQuery as {name}, which this id is not. {fix}"),
+                )
+            }
+            Self::Unterminated => {
+                (SourceCutShort, format!("gave an answer that lacks its end. {CHECK_CUT}"))
+            }
             Self::Http(error) => http(&error),
             Self::Status(status) => answer(status),
             Self::Postgres(error) => postgres(&error),
@@ -113,8 +190,13 @@ impl SourceError {
                 let fix = "Publish an export only once it is completely written.";
                 (SourceCutShort, format!("has an export that stops in the middle. {fix}"))
             }
-            Self::Columns(count) => {
-                let fix = "Write a SELECT that returns the members alone.";
+            Self::Columns(count, wanted) => {
+                let fix = match wanted.end() {
+                    1 => "Write a SELECT that returns the members alone.",
+                    _ => {
+                        "Write a SELECT that returns each cohort's id, and optionally its version."
+                    }
+                };
                 (SourceInvalid, format!("returns {count} columns for the query. {fix}"))
             }
             Self::NotAnObject => {
@@ -155,6 +237,25 @@ fn http(error: &HttpError) -> (Reason, String) {
         }
     };
     (reason, format!("{what}: {error}. {fix}"))
+}
+
+fn in_clickhouse(error: &clickhouse::Error, name: &str) -> Problem {
+    use clickhouse::Error::{Exception, Http};
+    /// TIMEOUT_EXCEEDED and TOO_SLOW.
+    const SLOW: [u32; 2] = [159, 160];
+    /// Quotas, too many queries, the network, memory, missing replicas, and cancellations.
+    const PASSING: [u32; 9] = [201, 202, 209, 210, 241, 279, 394, 439, 745];
+    let failed = match error {
+        Exception { code, .. } if SLOW.contains(code) => Reason::SourceTimedOut,
+        Exception { code, .. } if PASSING.contains(code) => Reason::SourceUnreachable,
+        _ => Reason::SourceRefused,
+    };
+    let unreachable = match error {
+        Http(HttpError::Interrupted) => Reason::SourceCutShort,
+        _ => Reason::SourceUnreachable,
+    };
+    let (denied, missing) = (Reason::SourceAuthFailed, Reason::SourceNotFound);
+    error.explain(name, clickhouse::Reasons { unreachable, denied, missing, failed })
 }
 
 fn answer(status: StatusCode) -> (Reason, String) {

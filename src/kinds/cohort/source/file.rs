@@ -1,17 +1,29 @@
 //! The `file` source: an export on the machine where `weir run` runs.
 
 use std::{
-    fs::{File, Metadata},
-    io::{self, Read},
-    path::PathBuf,
+    fs::{self, File, Metadata},
+    io::{self, Read, Seek, SeekFrom},
+    ops::Range,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
+use bytes::Bytes;
+
 use super::{
-    download::{Content, Download},
+    Opened,
+    download::{Content, Download, in_thread},
     error::SourceError,
+    format::Ranges,
+    parts::{self, Entry, Folder, Parts},
+    validator::Identity,
 };
 use crate::{
-    api::{Problem, Reason, cohort_sync::FileSource},
+    api::{
+        Problem, Reason,
+        cohort_sync::{FileSource, Format},
+    },
     engine::Host,
 };
 
@@ -37,20 +49,80 @@ impl LocalFile {
         format!("File {}", self.spec.path.display())
     }
 
-    /// Opens the file. It has no validator, since times and sizes can stay the same over an edit.
-    pub async fn open(&self) -> Result<Download, SourceError> {
-        let path = self.folder.join(&self.spec.path);
+    /// How long parts with no `_SUCCESS` must have stood still.
+    pub fn settle_time(&self) -> Duration {
+        parts::settle_time(self.spec.settle_time)
+    }
+
+    /// Opens the file, or lists the parts.
+    pub async fn open(&self, timeout: Duration) -> Result<Opened, SourceError> {
+        let path = self.path();
+        let pattern = match self.pattern() {
+            Some(pattern) => pattern,
+            None if tokio::fs::metadata(&path).await.is_ok_and(|it| it.is_dir()) => "*",
+            None => return self.open_file(&path).await.map(Opened::Whole),
+        };
+        let identity = Identity::of(&[&path.to_string_lossy()]).read_as(&self.spec.layout);
+        Parts::find(Folder::Local(self.clone()), pattern, identity, timeout)
+            .await
+            .map(Opened::in_parts)
+    }
+
+    /// What the folder of parts holds.
+    pub async fn list(&self) -> Result<Vec<Entry>, SourceError> {
+        let folder = self.folder_of_parts();
+        let describe = |entry: io::Result<fs::DirEntry>| {
+            let entry = entry?;
+            // This follows links. One that leads nowhere fails when it is opened.
+            let found = fs::metadata(entry.path()).ok();
+            Ok(Entry {
+                name: entry.file_name().to_string_lossy().into(),
+                is_folder: found.as_ref().is_some_and(Metadata::is_dir),
+                size: found.as_ref().map_or(0, Metadata::len),
+                modified: found.as_ref().map_or(Ok(SystemTime::UNIX_EPOCH), Metadata::modified)?,
+                tag: found.map(|it| it.ino().to_string()),
+            })
+        };
+        let list = move || fs::read_dir(folder)?.map(describe).collect::<io::Result<_>>();
+        in_thread(|_| list().map_err(SourceError::File)).await
+    }
+
+    /// Opens one of the parts.
+    pub async fn open_part(&self, name: &str) -> Result<Download, SourceError> {
+        self.open_file(&self.folder_of_parts().join(name)).await
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.join(&self.spec.path)
+    }
+
+    fn pattern(&self) -> Option<&str> {
+        self.spec.path.file_name()?.to_str().filter(|name| name.contains('*'))
+    }
+
+    fn folder_of_parts(&self) -> PathBuf {
+        let mut path = Path::new(".").join(self.path());
+        if self.pattern().is_some() {
+            path.pop();
+        }
+        path
+    }
+
+    /// A file has no validator, since times and sizes can stay the same over an edit.
+    async fn open_file(&self, path: &Path) -> Result<Download, SourceError> {
         // Opening a pipe can block for good, and its end does not say whether the writer finished.
-        if !tokio::fs::metadata(&path).await.map_err(SourceError::File)?.is_file() {
+        if !tokio::fs::metadata(path).await.map_err(SourceError::File)?.is_file() {
             return Err(SourceError::NotAFile);
         }
-        let file = tokio::fs::File::open(&path).await.map_err(SourceError::File)?;
+        let file = tokio::fs::File::open(path).await.map_err(SourceError::File)?;
         let opened = file.metadata().await.map_err(SourceError::File)?;
-        let length = Some(opened.len());
-        let content =
-            Content::Export { layout: self.spec.layout.clone(), framed: true, validator: None };
-        let body = Unchanged { file: file.into_std().await, opened };
-        Ok(Download::new(self.name(), body, length, content))
+        let (length, layout) = (Some(opened.len()), self.spec.layout.clone());
+        let body = Box::new(Unchanged { file: file.into_std().await, opened });
+        let content = match layout.format {
+            Format::Parquet => Content::Parquet(body, layout.column.unwrap_or_default()),
+            _ => Content::Export { body, layout, framed: true },
+        };
+        Ok(Download::new(content, length))
     }
 }
 
@@ -70,5 +142,18 @@ impl Read for Unchanged {
             return Err(io::Error::other(SourceError::FileChanged));
         }
         Ok(length)
+    }
+}
+
+impl Ranges for Unchanged {
+    fn size(&self) -> u64 {
+        self.opened.len()
+    }
+
+    fn read(&mut self, range: Range<u64>) -> Result<Bytes, SourceError> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.file.seek(SeekFrom::Start(range.start)).map_err(SourceError::File)?;
+        self.read_exact(&mut bytes)?;
+        Ok(bytes.into())
     }
 }

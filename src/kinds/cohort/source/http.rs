@@ -65,13 +65,12 @@ impl Http {
         let (headers, length) = (response.headers(), response.content_length());
         let chunked = text(headers, header::TRANSFER_ENCODING)
             .is_some_and(|codings| codings.to_ascii_lowercase().ends_with("chunked"));
-        let content = Content::Export {
-            layout: self.layout.clone(),
-            framed: length.is_some() || chunked,
-            validator: version(headers).map(|version| self.identity(response.url()).seal(&version)),
-        };
+        let (layout, framed) = (self.layout.clone(), length.is_some() || chunked);
+        let validator = version(headers).map(|it| self.identity(response.url()).seal(&it));
         let read_ahead = ReadAhead::of(response.bytes_stream(), timeout);
-        Ok(Some(Download::fed(self.name(), read_ahead, length, content)))
+        let download =
+            Download::fed(read_ahead, length, |body| Content::Export { body, layout, framed });
+        Ok(Some(download.with_validator(validator)))
     }
 
     async fn get(&self, known: Option<&str>, timeout: Duration) -> Result<Response, SourceError> {

@@ -63,7 +63,7 @@ impl<'a> Members<'a> {
         match clean(text).map_err(|flaw| flaw.at(place))? {
             [] => Ok(()),
             _ if self.wants_only_one => Err(SourceError::NotReadOn),
-            member => self.sink.push(member).map_err(SourceError::Sink),
+            member => self.sink.push(member).map_err(SourceError::Told),
         }
     }
 }

@@ -4,6 +4,7 @@
 //! [`MemberSink`] run on a blocking thread while a task reads ahead, and dropping a future stops both.
 
 mod amplitude;
+mod clickhouse;
 mod download;
 mod error;
 mod file;
@@ -11,20 +12,23 @@ mod format;
 mod http;
 mod members;
 mod objects;
+mod parts;
 mod postgres;
 mod read_ahead;
+mod table;
 mod validator;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-pub use download::Download;
 use indicatif::ProgressBar;
 pub use members::{MEMBER_LIMIT, MemberSink};
+pub use table::{Row, Table, Version};
 
 use self::{
-    amplitude::Amplitude, error::SourceError, file::LocalFile, http::Http, objects::Object,
-    postgres::Query,
+    amplitude::Amplitude, clickhouse::Select, download::Download, error::SourceError,
+    file::LocalFile, http::Http, objects::Object, parts::Parts, postgres::Query,
 };
+pub use super::list::Scratch;
 use crate::{
     api::{Problem, Reason, cohort_sync::CohortSpec},
     engine::{Host, PROGRESS_LIMIT, ProgressClock},
@@ -42,66 +46,181 @@ pub struct Source {
     timeout: Duration,
 }
 
+/// The large ones are boxed, since a table has thousands of the last.
 #[derive(Clone, Debug, PartialEq)]
 enum Origin {
-    Http(Http),
-    Postgres(Query),
+    Http(Box<Http>),
+    Postgres(Box<Query>),
+    ClickHouse(Box<Select>),
     Object(Object),
-    Amplitude(Amplitude),
-    File(LocalFile),
+    Amplitude(Box<Amplitude>),
+    File(Box<LocalFile>),
+    /// The cohort with this id.
+    Table(Arc<Table>, String),
+}
+
+/// A source that has answered, and whose members have yet to be read.
+pub enum Opened {
+    /// One answer has them all.
+    Whole(Download),
+    /// An export in parts has been listed.
+    Parts(Box<Parts>),
+}
+
+impl Opened {
+    fn in_parts(parts: Parts) -> Self {
+        Self::Parts(parts.into())
+    }
+
+    async fn read<S: MemberSink>(
+        self,
+        sink: S,
+        scratch: &Arc<Scratch>,
+        progress: &ProgressBar,
+    ) -> Result<(S, Option<String>), SourceError> {
+        match self {
+            Self::Whole(download) => {
+                let (sink, validator) = download.read(sink, scratch, progress).await?;
+                Ok((sink, validator?))
+            }
+            Self::Parts(parts) => {
+                let (sink, validator) = Box::pin(parts.read(sink, scratch, progress)).await?;
+                Ok((sink, Some(validator)))
+            }
+        }
+    }
+}
+
+/// What is known of a source before it is asked.
+#[derive(Clone, Copy, Default)]
+pub struct Known<'a> {
+    /// The validator of the last version that was read and published.
+    pub validator: Option<&'a str>,
+    /// Whether Redis still holds that version, so that it need not be read again.
+    pub is_intact: bool,
+    /// The version that the table's list has just given.
+    pub listed: Option<Version>,
 }
 
 impl Source {
     /// Fills in the Secrets of the cohort's source. It makes no connection.
     pub fn resolve(spec: &CohortSpec, secrets: &Secrets, host: &Host) -> Result<Self, Problem> {
         let origin = if let Some(http) = &spec.http {
-            Origin::Http(Http::resolve(http, secrets)?)
-        } else if let Some(postgres) = &spec.postgres {
-            Origin::Postgres(Query::resolve(postgres, secrets)?)
+            Origin::Http(Http::resolve(http, secrets)?.into())
+        } else if let Some(it) = &spec.postgres {
+            Origin::Postgres(Query::resolve(&it.endpoint, &it.query, 1..=1, secrets)?.into())
+        } else if let Some(it) = &spec.clickhouse {
+            Origin::ClickHouse(Select::resolve(&it.endpoint, &it.query, secrets)?.into())
         } else if let Some(object) = &spec.object_store {
             Origin::Object(Object::resolve(object, secrets)?)
         } else if let Some(amplitude) = &spec.amplitude {
-            Origin::Amplitude(Amplitude::resolve(amplitude, secrets)?)
+            Origin::Amplitude(Amplitude::resolve(amplitude, secrets)?.into())
         } else if let Some(file) = &spec.file {
-            Origin::File(LocalFile::resolve(file, host)?)
+            Origin::File(LocalFile::resolve(file, host)?.into())
         } else {
-            let message = "Set one of http, postgres, objectStore, amplitude and file.";
+            let message = "Set one of http, postgres, clickhouse, objectStore, amplitude and file.";
             return Err(Problem::new(Reason::InvalidSpec, message));
         };
-        let default = if spec.postgres.is_some() { QUERY_TIMEOUT } else { TIMEOUT };
+        let is_query = spec.postgres.is_some() || spec.clickhouse.is_some();
+        let default = if is_query { QUERY_TIMEOUT } else { TIMEOUT };
         Ok(Self { origin, timeout: spec.timeout.map_or(default, |timeout| timeout.0) })
     }
 
-    /// Starts a download, unless the source is as it was when it gave the validator `known`.
-    pub async fn open(&self, known: Option<&str>) -> Result<Option<Download>, Problem> {
-        let opened = match &self.origin {
-            Origin::Http(http) => http.open(known, self.timeout).await,
-            Origin::Postgres(query) => query.open(self.timeout).await.map(Some),
-            Origin::Object(object) => object.open(known, self.timeout).await,
-            Origin::Amplitude(amplitude) => amplitude.open(known, self.timeout).await,
-            Origin::File(file) => file.open().await.map(Some),
+    /// The source of the cohort that `table` lists as `id`.
+    pub fn in_table(table: &Arc<Table>, id: &str) -> Self {
+        Self { origin: Origin::Table(table.clone(), id.into()), timeout: table.timeout }
+    }
+
+    /// Whether a table lists the cohort.
+    pub fn is_in_table(&self) -> bool {
+        matches!(self.origin, Origin::Table(..))
+    }
+
+    /// The validator of the cohort at the version `listed`, if that can be told without asking.
+    pub fn validator(&self, listed: Option<Version>) -> Option<String> {
+        let Origin::Table(table, _) = &self.origin else { return None };
+        listed.map(|version| table.validator(version))
+    }
+
+    /// Starts a download, unless the source has the version that Redis holds.
+    pub async fn open(&self, known: Known<'_>) -> Result<Option<Opened>, Problem> {
+        let settled = async {
+            let opened = self.ask(known).await?;
+            if let Some(Opened::Parts(parts)) = &opened {
+                Box::pin(parts.settle(known.validator, self.settle_time())).await?;
+            }
+            Ok(opened)
         };
-        opened.map_err(|error| error.into_problem(&self.name()))
+        settled.await.map_err(|error| self.explain(error))
+    }
+
+    /// Pushes every member into `sink`, and advances `progress` in bytes.
+    ///
+    /// Returns the sink and, if the source has one, a validator for [`Self::open`].
+    pub async fn read<S: MemberSink>(
+        &self,
+        opened: Opened,
+        sink: S,
+        scratch: &Arc<Scratch>,
+        progress: &ProgressBar,
+    ) -> Result<(S, Option<String>), Problem> {
+        opened.read(sink, scratch, progress).await.map_err(|error| self.explain(error))
     }
 
     /// Reads an export as far as its first member, or has a query parsed without running it.
-    pub async fn check(&self) -> Result<(), Problem> {
-        let checked = if let Origin::Postgres(query) = &self.origin {
-            query.check(self.timeout).await
-        } else if let Some(download) = self.open(None).await? {
-            download.read(FirstMember, ProgressBar::hidden()).await.map(drop)
-        } else {
-            Ok(())
+    pub async fn check(&self, scratch: &Arc<Scratch>) -> Result<(), Problem> {
+        let checked = async {
+            let opened = match &self.origin {
+                Origin::Postgres(query) => return query.check(self.timeout).await,
+                Origin::ClickHouse(it) => {
+                    Some(Opened::Whole(it.try_out(None, self.timeout).await?))
+                }
+                _ => self.ask(Known::default()).await?,
+            };
+            match opened {
+                Some(it) => it.read(FirstMember, scratch, &ProgressBar::hidden()).await.map(drop),
+                None => Ok(()),
+            }
         };
-        match checked {
+        match checked.await {
             Ok(()) | Err(SourceError::NotReadOn) => Ok(()),
-            Err(error) => Err(error.into_problem(&self.name())),
+            Err(error) => Err(self.explain(error)),
+        }
+    }
+
+    /// Each future is boxed, or every refresh would be as large as the largest of them.
+    async fn ask(&self, known: Known<'_>) -> Result<Option<Opened>, SourceError> {
+        let (intact, timeout) = (known.validator.filter(|_| known.is_intact), self.timeout);
+        let download = match &self.origin {
+            Origin::Http(http) => Box::pin(http.open(intact, timeout)).await?,
+            Origin::Postgres(query) => Some(Box::pin(query.open(timeout)).await?),
+            Origin::ClickHouse(select) => Some(Box::pin(select.open(None, timeout)).await?),
+            Origin::Object(object) => return Box::pin(object.open(intact, timeout)).await,
+            Origin::Amplitude(amplitude) => Box::pin(amplitude.open(intact, timeout)).await?,
+            Origin::File(file) => return Box::pin(file.open(timeout)).await.map(Some),
+            Origin::Table(table, id) => match self.validator(known.listed) {
+                Some(listed) if intact == Some(&listed) => None,
+                listed => Some(Box::pin(table.open(id)).await?.with_validator(listed)),
+            },
+        };
+        Ok(download.map(Opened::Whole))
+    }
+
+    fn settle_time(&self) -> Duration {
+        match &self.origin {
+            Origin::Object(object) => object.settle_time().unwrap_or_default(),
+            Origin::File(file) => file.settle_time(),
+            _ => Duration::ZERO,
         }
     }
 
     /// How long it may go without giving members.
     pub fn patience(&self) -> Duration {
-        self.timeout.max(PROGRESS_LIMIT)
+        self.timeout.max(PROGRESS_LIMIT).max(self.settle_time().saturating_add(self.timeout))
+    }
+
+    fn explain(&self, error: SourceError) -> Problem {
+        error.into_problem(&self.name())
     }
 
     /// Ends once `members_read` has stood still for all of its patience. A source that sends only
@@ -112,7 +231,7 @@ impl Source {
             tokio::time::sleep(Duration::from_secs(1)).await;
             clock.observe(Some(members_read()));
         }
-        SourceError::NoMembers(self.patience()).into_problem(&self.name())
+        self.explain(SourceError::NoMembers(self.patience()))
     }
 
     fn name(&self) -> String {
@@ -122,6 +241,8 @@ impl Source {
             Origin::Object(object) => object.name(),
             Origin::Amplitude(amplitude) => amplitude.name(),
             Origin::File(file) => file.name(),
+            Origin::ClickHouse(select) => select.name(),
+            Origin::Table(table, _) => table.name(),
         }
     }
 }

@@ -75,7 +75,7 @@ pub struct Outlet {
 
 impl Outlet {
     /// Passes on all of `body`. Time spent waiting for the parser does not count as silence.
-    pub async fn forward<E: Into<SourceError>>(
+    pub async fn forward<E: Into<SourceError> + Send>(
         &self,
         body: impl Stream<Item = Result<Bytes, E>>,
         timeout: Duration,
@@ -92,6 +92,10 @@ impl Outlet {
             let Some(bytes) = next.ok_or(SourceError::Silent(timeout))? else {
                 return self.flush(&mut batch).await;
             };
+            if bytes.is_err() {
+                // The last bytes before a cut may say why it came.
+                self.flush(&mut batch).await?;
+            }
             let bytes = bytes.map_err(Into::into)?;
             for piece in bytes.chunks(BATCH) {
                 if batch.len() + piece.len() > BATCH {

@@ -1,6 +1,6 @@
 //! Validators: what a source said of its version, bound to the source that said it.
 
-use crate::api::cohort_sync::{Format, Layout};
+use crate::api::cohort_sync::Layout;
 
 /// A hash of all that decides which members a version yields, so that an edit is never skipped.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,12 +24,7 @@ impl Identity {
 
     /// This identity, narrowed by how the export is read.
     pub fn read_as(&self, layout: &Layout) -> Self {
-        let format = match layout.format {
-            Format::Lines => "Lines",
-            Format::Csv => "Csv",
-            Format::JsonLines => "JsonLines",
-        };
-        self.and(&[format, layout.column.as_deref().unwrap_or("")])
+        self.and(&[&serde_json::to_string(layout).expect("a layout is plain data")])
     }
 
     /// The validator for `version` of this source.

@@ -7,30 +7,40 @@ use super::{
     csv_header::{HeadLine, Header},
     csv_row::Row,
     lines::{LINE_LIMIT, Lines},
+    markers::Markers,
     resembles,
 };
-use crate::kinds::cohort::source::{error::SourceError, members::Members};
+use crate::{
+    api::cohort_sync::Layout,
+    kinds::cohort::source::{error::SourceError, members::Members},
+};
 
 /// How many lines are searched for the header.
 const HEAD_LINES: usize = 100;
 
-/// Reads the members in `column`.
+/// Reads the members in the column that `layout` names.
 pub fn read(
     lines: &mut Lines<impl Read>,
-    column: &str,
+    layout: &Layout,
+    markers: Markers,
     members: &mut Members,
 ) -> Result<(), SourceError> {
     let head = head(lines)?;
-    let (header, index) = Header::find(&head, column)?;
+    let (header, index) =
+        Header::find(&head, layout.column.as_deref().unwrap_or(""), layout.escape)?;
     let below = head.into_iter().skip(header.end);
-    let mut table = Table { row: Row::new(header.delimiter), header, index, open_since: None };
+    let row = Row::new(header.delimiter, layout.escape);
+    let mut table = Table { row, header, index, markers, open_since: None };
     for (place, line) in below {
-        table.read_ahead(place, &line, members)?;
+        table.read_line(place, &line, members)?;
     }
     while let Some((place, line)) = lines.next()? {
-        table.read_ahead(place, line, members)?;
+        table.read_line(place, line, members)?;
     }
-    table.open_since.map_or(Ok(()), |place| Err(Flaw::OpenQuote.at(place)))
+    match table.open_since {
+        Some(place) => Err(table.row.explain(Flaw::OpenQuote).at(place)),
+        None => table.markers.finish(),
+    }
 }
 
 fn head(lines: &mut Lines<impl Read>) -> Result<Vec<HeadLine>, SourceError> {
@@ -45,38 +55,50 @@ fn head(lines: &mut Lines<impl Read>) -> Result<Vec<HeadLine>, SourceError> {
     Ok(head)
 }
 
-struct Table {
+struct Table<'a> {
     header: Header,
     index: usize,
     row: Row,
+    markers: Markers<'a>,
     /// Where the current record began, if it runs over several lines.
     open_since: Option<Place>,
 }
 
-impl Table {
-    fn read_ahead(
+impl Table<'_> {
+    fn read_line(
         &mut self,
         place: Place,
         line: &[u8],
         members: &mut Members,
     ) -> Result<(), SourceError> {
-        let place = self.open_since.take().unwrap_or(place);
         // Joining two files leaves the second one's byte order mark in front of its header.
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-        self.row.read_ahead(line).map_err(|flaw| flaw.at(place))?;
+        if self.open_since.is_none() && self.markers.is_decoration(line.trim_ascii()) {
+            return Ok(());
+        }
+        let place = self.open_since.take().unwrap_or(place);
+        self.row.read_line(line).map_err(|flaw| self.row.explain(flaw).at(place))?;
         if self.row.is_open() {
             self.open_since = Some(place);
             return Ok(());
         }
-        members.add(self.member().map_err(|flaw| flaw.at(place))?, place)
+        if !self.has_data().map_err(|flaw| self.row.explain(flaw).at(place))? {
+            return Ok(());
+        }
+        let member = self.row.cell(self.index).trim_ascii();
+        self.markers.note_row(place, [self.row.cell(0).trim_ascii(), member]);
+        if self.markers.is_null(member) && self.row.is_bare(self.index) {
+            return Ok(());
+        }
+        members.add(member, place)
     }
 
-    /// The member in the current row, which is empty for a row to pass over.
-    fn member(&self) -> Result<&[u8], Flaw> {
+    /// Whether the current row is neither blank nor the header again.
+    fn has_data(&self) -> Result<bool, Flaw> {
         let (row, names) = (&self.row, &self.header.names);
         let filled = row.filled_width();
         if filled == 0 {
-            return Ok(b"");
+            return Ok(false);
         }
         if row.width() < names.len() || filled > self.header.width {
             return Err(Flaw::Ragged { expected: names.len(), found: row.width() });
@@ -86,12 +108,12 @@ impl Table {
         if filled == names.len() && names.iter().any(is_name) {
             let cells = row.names();
             if cells.iter().zip(names).all(|(cell, name)| resembles(cell, name)) {
-                return Ok(b"");
+                return Ok(false);
             }
             if names.iter().all(|name| cells.iter().any(|cell| resembles(cell, name))) {
                 return Err(Flaw::Reordered);
             }
         }
-        Ok(member)
+        Ok(true)
     }
 }

@@ -1,7 +1,7 @@
 //! Finds a CSV's header and delimiter, by looking for the members' column in its first lines.
 
-use super::{Flaw, Place, csv_row::Row, flaw::Names, resembles};
-use crate::kinds::cohort::source::error::SourceError;
+use super::{Flaw, Place, csv_row::Row, flaw::Names, index_of, resembles};
+use crate::{api::cohort_sync::Escape, kinds::cohort::source::error::SourceError};
 
 const DELIMITERS: &[u8] = b",;\t|";
 
@@ -23,13 +23,17 @@ pub struct Header {
 
 impl Header {
     /// The header among `head`, and the index of `column` in it.
-    pub fn find(head: &[HeadLine], column: &str) -> Result<(Self, usize), SourceError> {
+    pub fn find(
+        head: &[HeadLine],
+        column: &str,
+        escape: Option<Escape>,
+    ) -> Result<(Self, usize), SourceError> {
         let declared = head.first().and_then(|(_, line)| declared_delimiter(line));
         let delimiters = declared.as_ref().map_or(DELIMITERS, std::slice::from_ref);
         let mut found: Option<Self> = None;
         let mut widest = Vec::new();
         for start in usize::from(declared.is_some())..head.len() {
-            let readings = delimiters.iter().filter_map(|&by| Self::read(head, start, by));
+            let readings = delimiters.iter().filter_map(|&by| Self::read(head, start, by, escape));
             let (mut naming, others): (Vec<_>, Vec<_>) =
                 readings.partition(|row| row.names.iter().any(|name| resembles(name, column)));
             // The sort is stable, so a comma wins where no delimiter splits the row.
@@ -56,10 +60,15 @@ impl Header {
         }
     }
 
-    fn read(head: &[HeadLine], start: usize, delimiter: u8) -> Option<Self> {
-        let mut row = Row::new(delimiter);
+    fn read(
+        head: &[HeadLine],
+        start: usize,
+        delimiter: u8,
+        escape: Option<Escape>,
+    ) -> Option<Self> {
+        let mut row = Row::new(delimiter, escape);
         for (index, (_, line)) in head.iter().enumerate().skip(start) {
-            row.read_ahead(line).ok()?;
+            row.read_line(line).ok()?;
             if !row.is_open() {
                 let (names, width, place) = (row.names(), row.width(), head[start].0);
                 return Some(Self { delimiter, names, width, end: index + 1, place });
@@ -76,13 +85,7 @@ impl Header {
     }
 
     fn index_of(&self, column: &str) -> Result<usize, SourceError> {
-        let matching = |matches: fn(&str, &str) -> bool| -> Vec<usize> {
-            (0..self.names.len()).filter(|&index| matches(&self.names[index], column)).collect()
-        };
-        match (&matching(|name, column| name == column)[..], &matching(resembles)[..]) {
-            ([index], _) | ([], [index]) => Ok(*index),
-            _ => Err(Flaw::Ambiguous(column.into()).at(self.place)),
-        }
+        index_of(&self.names, column).map_err(|flaw| flaw.at(self.place))
     }
 }
 

@@ -29,8 +29,35 @@ pub enum Flaw {
     WebPage,
     #[error("this is a Markdown code fence. Remove it, and the one at the end.")]
     CodeFence,
-    #[error("this is {0}. Export CSV, JSON Lines or plain lines, bare or in gzip or zstd.")]
+    #[error(
+        "this is {0}. Export Parquet, or CSV, JSON Lines or plain lines, bare or in gzip or zstd."
+    )]
     Container(&'static str),
+    #[error("this is a Parquet file. Set format to Parquet, and do not compress it as a whole.")]
+    ParquetAsText,
+    #[error("this cannot be read as Parquet ({0}). Check format, or export it again.")]
+    NotParquet(String),
+    #[error(
+        "a page or the footer is larger than 128 MiB. Export it with smaller pages or row groups."
+    )]
+    LargePage,
+    #[error("column {0:?} holds {1}. Export it as text or as integers.")]
+    ColumnType(String, String),
+    #[error(
+        "{0:?} belongs to a printed table, whose header would become a member. Set format to CSV and \
+         name the column. If it is a member, list it in realIds."
+    )]
+    PrintedTable(String),
+    #[error(
+        "the last row has {0:?}, and may be a sum of the others. Remove it. If it is a row like the \
+         others, list {0:?} in realIds."
+    )]
+    Total(String),
+    #[error(
+        "a quote or a delimiter has a backslash in front, as Spark, Redshift and MySQL write it. Set \
+         escape to Backslash."
+    )]
+    Backslash,
     #[error("the compressed data is damaged ({0}). Export it again.")]
     Damaged(String),
     #[error("the zstd window is over 32 MiB. Compress without --long and --ultra.")]
@@ -77,6 +104,11 @@ impl Flaw {
     pub fn at(self, place: Place) -> SourceError {
         SourceError::Invalid(self, Some(place))
     }
+}
+
+/// As much of `text` as a message quotes.
+pub fn start_of(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).chars().take(40).collect()
 }
 
 /// The names that an export does have. It prints only the start of a long list or a long name.

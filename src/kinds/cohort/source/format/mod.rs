@@ -7,6 +7,9 @@ mod csv_row;
 mod flaw;
 mod json_lines;
 mod lines;
+mod markers;
+mod parquet;
+mod rows;
 #[cfg(test)]
 mod tests;
 mod unpack;
@@ -15,61 +18,52 @@ use std::io::Read;
 
 pub use amplitude::amplitude;
 pub use flaw::{Flaw, Place};
+pub use rows::{Cell, Dialect, write_copy_row};
 use serde::de::IgnoredAny;
 
-use self::lines::Lines;
+pub use self::parquet::{Ranges, parquet};
+use self::{lines::Lines, markers::Markers};
 use super::{error::SourceError, members::Members};
 use crate::api::cohort_sync::{Format, Layout};
 
-/// A format with the column that it needs.
-#[derive(Clone, Copy, Debug)]
-pub enum Syntax<'a> {
-    /// A member on each line.
-    Lines,
-    /// A table, and the name of the members' column.
-    Csv(&'a str),
-    /// A JSON value on each line: the member, or an object that has it in this field.
-    JsonLines(Option<&'a str>),
-}
-
-impl<'a> Syntax<'a> {
-    /// The syntax that `layout` describes.
-    pub fn of(layout: &'a Layout) -> Self {
-        match layout.format {
-            Format::Lines => Self::Lines,
-            Format::Csv => Self::Csv(layout.column.as_deref().unwrap_or("")),
-            Format::JsonLines => Self::JsonLines(layout.column.as_deref()),
-        }
-    }
-}
-
-/// Reads an export. Unless it is `framed`, only compression can vouch for its end.
+/// Reads an export in text. Unless it is `framed`, only compression can vouch for its end.
 pub fn export(
     body: impl Read,
-    syntax: Syntax,
+    layout: &Layout,
     framed: bool,
     members: &mut Members,
 ) -> Result<(), SourceError> {
     let mut lines = Lines::of_export(unpack::text(body, framed)?);
-    match syntax {
-        Syntax::Lines => plain(&mut lines, members),
-        Syntax::Csv(column) => csv::read(&mut lines, column, members),
-        Syntax::JsonLines(field) => json_lines::read(&mut lines, field, members),
+    let markers = Markers::new(layout.real_ids.as_deref().unwrap_or_default());
+    match layout.format {
+        Format::Lines => plain(&mut lines, markers, members),
+        Format::Csv => csv::read(&mut lines, layout, markers, members),
+        Format::JsonLines => json_lines::read(&mut lines, layout.column.as_deref(), members),
+        Format::Parquet => unreachable!("Parquet is read in ranges, and not as text"),
     }
 }
 
-fn plain(lines: &mut Lines<impl Read>, members: &mut Members) -> Result<(), SourceError> {
+fn plain(
+    lines: &mut Lines<impl Read>,
+    mut markers: Markers,
+    members: &mut Members,
+) -> Result<(), SourceError> {
     let mut first = true;
     while let Some((place, line)) = lines.next()? {
-        if first && !line.trim_ascii().is_empty() {
-            first = false;
-            if opens_json(line) {
-                return Err(Flaw::JsonAsLines.at(place));
-            }
+        let line = line.trim_ascii();
+        if line.is_empty() {
+            continue;
+        } else if std::mem::take(&mut first) && opens_json(line) {
+            return Err(Flaw::JsonAsLines.at(place));
+        } else if markers.is_decoration(line) {
+            return Err(Flaw::PrintedTable(flaw::start_of(line)).at(place));
         }
-        members.add(line, place)?;
+        markers.note_row(place, [line]);
+        if !markers.is_null(line) {
+            members.add(line, place)?;
+        }
     }
-    Ok(())
+    markers.finish()
 }
 
 /// A bracket alone does not make JSON: GUIDs are often written in braces.
@@ -78,39 +72,20 @@ fn opens_json(line: &[u8]) -> bool {
         && serde_json::from_slice::<IgnoredAny>(line).map_or_else(|error| error.is_eof(), |_| true)
 }
 
-/// Reads one column in the text format of Postgres's `COPY`.
-pub fn copy_text(body: impl Read, members: &mut Members) -> Result<(), SourceError> {
-    let mut rows = Lines::of_rows(body);
-    let mut value = Vec::new();
-    while let Some((place, row)) = rows.next()? {
-        if memchr::memchr(b'\\', row).is_none() {
-            members.add(row, place)?;
-        } else if row != br"\N" {
-            unescape(row, &mut value);
-            members.add(&value, place)?;
-        }
-    }
-    Ok(())
-}
-
-fn unescape(row: &[u8], value: &mut Vec<u8>) {
-    value.clear();
-    let mut bytes = row.iter().copied();
-    while let Some(byte) = bytes.next() {
-        value.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
-            Some(b'b') => 0x08,
-            Some(b't') => b'\t',
-            Some(b'n') => b'\n',
-            Some(b'v') => 0x0b,
-            Some(b'f') => 0x0c,
-            Some(b'r') => b'\r',
-            escaped => escaped.unwrap_or(byte),
-        });
-    }
-}
-
 /// Whether `name` is `wanted`, but for letter case and surrounding white space.
 fn resembles(name: &str, wanted: &str) -> bool {
     let folded = |text| super::members::trim(text).chars().flat_map(char::to_lowercase);
     folded(name).eq(folded(wanted))
+}
+
+/// Where `column` is among `names`. An exact match wins over one that only resembles it.
+fn index_of(names: &[String], column: &str) -> Result<usize, Flaw> {
+    let matching = |matches: fn(&str, &str) -> bool| -> Vec<usize> {
+        (0..names.len()).filter(|&index| matches(&names[index], column)).collect()
+    };
+    match (&matching(|name, column| name == column)[..], &matching(resembles)[..]) {
+        ([index], _) | ([], [index]) => Ok(*index),
+        (_, []) => Err(Flaw::NoColumn { wanted: column.into(), found: flaw::Names(names.into()) }),
+        _ => Err(Flaw::Ambiguous(column.into())),
+    }
 }

@@ -7,14 +7,44 @@ use std::{
 
 use proptest::prelude::*;
 
-use super::{
-    Syntax::{self, *},
-    amplitude, copy_text, export,
-};
+use self::Syntax::*;
+use super::{Dialect, amplitude, write_copy_row};
 use crate::{
     api::{Problem, Reason},
     kinds::cohort::source::{MEMBER_LIMIT, MemberSink, error::SourceError, members::Members},
 };
+
+#[derive(Clone, Copy)]
+enum Syntax<'a> {
+    Lines,
+    Csv(&'a str),
+    JsonLines(Option<&'a str>),
+    /// Any layout, in YAML.
+    Spelled(&'a str),
+}
+
+fn export(
+    body: impl Read,
+    syntax: Syntax,
+    framed: bool,
+    members: &mut Members,
+) -> Result<(), SourceError> {
+    let layout = match syntax {
+        Lines => serde_json::json!({"format": "Lines"}),
+        Csv(column) => serde_json::json!({"format": "CSV", "column": column}),
+        JsonLines(field) => serde_json::json!({"format": "JSONLines", "column": field}),
+        Spelled(yaml) => serde_saphyr::from_str(yaml).unwrap(),
+    };
+    super::export(body, &serde_json::from_value(layout).unwrap(), framed, members)
+}
+
+fn rows(dialect: Dialect, text: &str) -> Result<Vec<String>, Problem> {
+    collect(|members| {
+        dialect.read(text.as_bytes(), 1..=1, |place, it, _| {
+            members.add(&it.unwrap_or_default(), place)
+        })
+    })
+}
 
 impl MemberSink for Vec<String> {
     fn push(&mut self, member: &[u8]) -> Result<(), Problem> {
@@ -217,9 +247,86 @@ fn json_without_one_clear_member_is_refused() {
 
 #[test]
 fn copy_text_is_unescaped_and_null_is_passed_over() {
-    let rows = "a\\\\b\n\\N\n\\\\N\nc\\r\\n\n<b>\n";
-    let members = collect(|members| copy_text(rows.as_bytes(), members));
-    assert_eq!(members.unwrap(), [r"a\b", r"\N", "c", "<b>"]);
+    let mut text = b"a\\\\b\n\\N\nc\\r\\n\n<b>\n".to_vec();
+    write_copy_row(&mut text, b"\\N\n");
+    assert_eq!(
+        rows(Dialect::Copy, str::from_utf8(&text).unwrap()).unwrap(),
+        [r"a\b", "c", "<b>", r"\N"]
+    );
+}
+
+#[test]
+fn an_answer_of_clickhouse_is_whole_only_with_its_count() {
+    let start = "{\n\"meta\":\n[\n{\n\"name\": \"a\",\n\"type\": \"String\"\n}\n],\n\"data\":\n[\n[\"x\"],\n[null]";
+    let ending = |end: &str| rows(Dialect::JsonCompact, &format!("{start}{end}"));
+    assert_eq!(ending("\n],\n\"rows\": 2\n}").unwrap(), ["x"]);
+    for end in ["", "\n]", "\n],\n\"rows\": 3\n}"] {
+        assert_eq!(ending(end).unwrap_err().reason, Reason::SourceCutShort, "{end}");
+    }
+    // Old servers end the answer in good order, each in their own way.
+    let exception = "Code: 395. DB::Exception: boom";
+    for end in [
+        format!("\n],\n\"rows\": 2,\n\"exception\": \"{exception}\"\n}}"),
+        format!(",\n[\"cu{exception}"),
+    ] {
+        assert!(ending(&end).unwrap_err().message.contains(exception), "{end}");
+    }
+}
+
+#[test]
+fn a_tools_markers_are_no_members() {
+    let printed = [
+        " id  | name\n-----+-----\n ann | a\n bob | b\n(2 rows)\n\n",
+        " id\n-----\n ann\n bob\n(2 rows)\n",
+        "id\n--\nann\nbob\n\n(2 rows affected)\n",
+        "+-----+\n| id  |\n+-----+\n| ann |\n| NULL |\n| bob |\n+-----+\n",
+        "id,name\n--,----\nann,NULL\n\\N,c\nNULL,d\nbob,Total\n",
+    ];
+    for text in printed {
+        assert_eq!(read(Csv("id"), text).unwrap(), ["ann", "bob"], "{text}");
+    }
+    assert_eq!(
+        read(Lines, "\\N\nTotal\nNULL\nnull\n-5\n(a)\n").unwrap(),
+        ["Total", "null", "-5", "(a)"]
+    );
+    assert_eq!(read(Csv("id"), "id\n\"NULL\"\n\"---\"\n").unwrap(), ["NULL", "---"]);
+}
+
+#[test]
+fn a_marker_that_leaves_doubt_is_refused_by_line_unless_it_is_a_real_id() {
+    assert_refused(Lines, "id\n-------\nann\n", "line 2: \"-------\" belongs to a printed table");
+    assert_refused(Lines, "id\nann\n(1 row)\n", "line 3");
+    assert_refused(Lines, "ann\nTOTAL\n\n", "line 2: the last row has \"TOTAL\"");
+    assert_refused(Csv("id"), "name,id\nann,1\nGrand Total,1\n(2 rows)\n", "line 3");
+    assert_refused(Csv("id"), "n,id\n1,ann\n1,Total:\n", "realIds");
+    let real = ["NULL", "-------", "Total"];
+    let text = "NULL\n\\N\n-------\nTotal\n";
+    assert_eq!(
+        read(Spelled("{format: Lines, realIds: ['NULL', '-------', Total]}"), text).unwrap(),
+        real
+    );
+    let csv = Spelled("{format: CSV, column: id, realIds: ['NULL', '-------', Total]}");
+    assert_eq!(read(csv, format!("id\n{text}")).unwrap(), real);
+}
+
+#[test]
+fn backslash_escapes_are_read_if_declared_and_are_named_if_not() {
+    let escaped = Spelled("{format: CSV, column: id, escape: Backslash}");
+    let rows = [
+        (r#"u1,"the \"big\" one""#, "u1"),
+        (r#"u2,"ends in a quote\"""#, "u2"),
+        (r#""u\"3\\","a\",b""#, r#"u"3\"#),
+        (r"u\,4,a\,b", "u,4"),
+        ("u5,two\\\nlines", "u5"),
+    ];
+    for (row, id) in rows {
+        let text = format!("id,note\n{row}\n\\N,\"\"\nCORP\\ann,\"x\ny\"\n\\\\N,\\N\n");
+        assert_eq!(read(escaped, &text).unwrap(), [id, r"CORP\ann", r"\N"], "{row}");
+    }
+    for (row, _) in &rows[..4] {
+        assert_refused(Csv("id"), format!("id,note\n{row}\nu9,\"x\"\n"), "Set escape to Backslash");
+    }
+    assert_refused(escaped, "id,note\nu1,\"open\\\"\n", "line 2: a quote is not closed");
 }
 
 #[test]

@@ -28,6 +28,7 @@ pub fn text<'a>(body: impl Read + 'a, framed: bool) -> Result<impl Read + 'a, So
                 decoder.window_log_max(ZSTD_WINDOW_LOG)?;
                 Box::new(decoder)
             }
+            [b'P', b'A', b'R', b'1', 0x15, ..] => return Err(Flaw::ParquetAsText.into()),
             _ => {
                 if let Some(container) = container(&magic) {
                     return Err(Flaw::Container(container).into());
@@ -48,7 +49,6 @@ fn container(magic: &[u8]) -> Option<&'static str> {
             Some("a zip archive or an xlsx workbook")
         }
         [0xd0, 0xcf, 0x11, 0xe0, ..] => Some("an xls workbook"),
-        [b'P', b'A', b'R', b'1', 0x15, ..] => Some("a Parquet file"),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => Some("an xz file"),
         [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&'] => Some("a bzip2 file"),
         _ => None,

@@ -1,27 +1,22 @@
 //! The `objectStore` source: an export in S3, Google Cloud Storage or Azure Blob Storage.
 
 mod credentials;
+mod read;
 mod transport;
 
 use std::{fmt, sync::Arc, time::Duration};
 
 use object_store::{
-    GetOptions, ObjectStore, RetryConfig, StaticCredentialProvider,
+    ObjectStore, RetryConfig, StaticCredentialProvider,
     aws::{AmazonS3Builder, AwsCredential},
     azure::{AzureCredential, MicrosoftAzureBuilder},
     gcp::{GcpCredential, GoogleCloudStorageBuilder},
     path::Path,
 };
-use reqwest::StatusCode;
 use url::Url;
 
 use self::{credentials::Provider, transport::Transport};
-use super::{
-    download::{Content, Download},
-    error::SourceError,
-    read_ahead::{ReadAhead, within},
-    validator::Identity,
-};
+use super::{error::SourceError, parts, validator::Identity};
 use crate::{
     api::{Problem, Reason, cohort_sync::ObjectStoreSource},
     store::{Endpoint, Secret, Secrets, TlsFiles, http},
@@ -30,7 +25,7 @@ use crate::{
 /// An export in a bucket.
 #[derive(Clone)]
 pub struct Object {
-    settings: Settings,
+    settings: Arc<Settings>,
     /// Kept between refreshes, because it holds the access token that a key was traded for.
     store: Arc<dyn ObjectStore>,
 }
@@ -40,7 +35,10 @@ struct Settings {
     spec: ObjectStoreSource,
     provider: Provider,
     bucket: String,
+    /// The object, or the folder of an export in parts.
     key: Path,
+    /// What the names of the parts fit.
+    pattern: Option<String>,
     credentials: Vec<(&'static str, Secret)>,
     tls: TlsFiles,
 }
@@ -61,7 +59,7 @@ impl Object {
     /// Fills in the Secrets of `spec`.
     pub fn resolve(spec: &ObjectStoreSource, secrets: &Secrets) -> Result<Self, Problem> {
         let invalid = |message| Problem::new(Reason::InvalidSpec, message);
-        let (provider, bucket, key) = split(&spec.url).ok_or_else(|| {
+        let (provider, bucket, key, pattern) = split(&spec.url).ok_or_else(|| {
             invalid("objectStore.url names no object. Write s3://BUCKET/KEY, with no empty part.")
         })?;
         let credentials = provider.credentials(spec.credentials_secret_ref.as_ref(), secrets)?;
@@ -79,7 +77,8 @@ impl Object {
             ));
         }
 
-        let settings = Settings { spec: spec.clone(), provider, bucket, key, credentials, tls };
+        let settings =
+            Settings { spec: spec.clone(), provider, bucket, key, pattern, credentials, tls };
         let client = http::client(&settings.tls)
             .map_err(|error| SourceError::from(error).into_problem(&settings.name()))?;
         // The library's words are left out, because they may quote a key.
@@ -94,7 +93,7 @@ impl Object {
                 ),
                 None => invalid("objectStore cannot be used. Check its url, endpoint and region."),
             })?;
-        Ok(Self { settings, store })
+        Ok(Self { settings: settings.into(), store })
     }
 
     /// What messages call this source.
@@ -102,33 +101,14 @@ impl Object {
         self.settings.name()
     }
 
-    /// Starts the download, unless the object still has the ETag in `known`.
-    pub async fn open(
-        &self,
-        known: Option<&str>,
-        timeout: Duration,
-    ) -> Result<Option<Download>, SourceError> {
-        let identity = self.settings.identity();
-        let if_none_match = identity.unseal(known).map(str::to_owned);
-        let conditional = if_none_match.is_some();
-        let options = GetOptions { if_none_match, ..GetOptions::default() };
-        let object = match within(timeout, self.store.get_opts(&self.settings.key, options)).await {
-            Err(SourceError::Status(StatusCode::NOT_MODIFIED)) if conditional => return Ok(None),
-            answer => answer?,
-        };
-        let content = Content::Export {
-            layout: self.settings.spec.layout.clone(),
-            framed: true,
-            validator: object.meta.e_tag.as_deref().map(|tag| identity.seal(tag)),
-        };
-        let length = Some(object.meta.size);
-        let read_ahead = ReadAhead::of(object.into_stream(), timeout);
-        Ok(Some(Download::fed(self.name(), read_ahead, length, content)))
+    /// How long parts with no `_SUCCESS` must have stood still. None if it is one object.
+    pub fn settle_time(&self) -> Option<Duration> {
+        self.settings.pattern.as_ref().map(|_| parts::settle_time(self.settings.spec.settle_time))
     }
 }
 
 /// The key is taken as written, as the providers' own tools take it: `%`, `?` and `#` are text.
-fn split(url: &str) -> Option<(Provider, String, Path)> {
+fn split(url: &str) -> Option<(Provider, String, Path, Option<String>)> {
     let (provider, rest) = match url.split_once("://")? {
         ("s3", rest) => (Provider::S3, rest),
         ("gs", rest) => (Provider::Google, rest),
@@ -136,8 +116,13 @@ fn split(url: &str) -> Option<(Provider, String, Path)> {
         _ => return None,
     };
     let (bucket, key) = rest.split_once('/')?;
-    let path = Path::parse(key).ok().filter(|path| !key.is_empty() && path.as_ref() == key)?;
-    Some((provider, bucket.to_owned(), path))
+    let (key, pattern) = match key.rsplit_once('/').unwrap_or(("", key)) {
+        (folder, "") => (folder, Some("*")),
+        (folder, name) if name.contains('*') => (folder, Some(name)),
+        _ => (key, None),
+    };
+    let path = Path::parse(key).ok().filter(|path| path.as_ref() == key)?;
+    Some((provider, bucket.to_owned(), path, pattern.map(str::to_owned)))
 }
 
 impl Settings {

@@ -11,7 +11,7 @@ use reqwest::StatusCode;
 
 use crate::{kinds::cohort::source::error::SourceError, store::http::causes};
 
-/// A client for which any status but 200 is an error. The library's own errors keep the status
+/// A client for which any status but 200, or 206 for a range, is an error. The library's own errors keep the status
 /// only as text, beside the URL and a request id.
 #[derive(Clone, Debug)]
 pub struct Transport(pub reqwest::Client);
@@ -32,9 +32,11 @@ impl HttpService for Transport {
         request: HttpRequest,
     ) -> BoxFuture<'call, Result<HttpResponse, HttpError>> {
         Box::pin(async move {
+            let is_range = request.headers().contains_key("range");
             let response = self.0.call(request).await?;
             match response.status() {
                 StatusCode::OK => Ok(response),
+                StatusCode::PARTIAL_CONTENT if is_range => Ok(response),
                 status => Err(HttpError::new(HttpErrorKind::Unknown, Answered(status))),
             }
         })

@@ -36,7 +36,7 @@ use crate::{
         Problem, Reason, Safety,
         buffer_flush::{ClickHouseSink, UnknownFields},
     },
-    store::{Endpoint, Secrets, lease::Lease, silence::Watchdog},
+    store::{Secrets, clickhouse, lease::Lease, silence::Watchdog},
 };
 
 /// A server's version and defaults change with no change to any table.
@@ -44,7 +44,7 @@ const LAYOUT_AGE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    endpoint: Endpoint,
+    server: clickhouse::Client,
     root: Place,
     insert: BTreeMap<String, String>,
 }
@@ -55,16 +55,7 @@ impl Settings {
         unknown_fields: UnknownFields,
         secrets: &Secrets,
     ) -> Result<Self, Problem> {
-        let mut endpoint = Endpoint::resolve(&spec.endpoint, ["http", "https"], secrets)?;
-        // ClickHouse refuses an empty name.
-        if endpoint.password.is_some() {
-            endpoint.username.get_or_insert("default".into());
-        }
-        endpoint.require_scheme_for_tls("https")?;
-        if endpoint.url.query().is_some() {
-            let message = "The address of ClickHouse has a query. Move that to database, settings, username and passwordSecretRef.";
-            return Err(Problem::new(Reason::InvalidSpec, message));
-        }
+        let server = clickhouse::Client::resolve(&spec.endpoint, secrets)?;
         let own = spec.settings.iter().flatten().map(|(name, value)| match value {
             IntOrString::Int(number) => (name.clone(), number.to_string()),
             IntOrString::String(text) => (name.clone(), text.clone()),
@@ -74,7 +65,7 @@ impl Settings {
         let insert = own.chain(fixed.map(|(name, value)| (name.into(), value.into()))).collect();
         let root =
             Place { cluster: None, database: spec.database.clone(), name: spec.table.clone() };
-        Ok(Self { endpoint, root, insert })
+        Ok(Self { server, root, insert })
     }
 }
 
@@ -108,7 +99,7 @@ pub struct Table {
 
 impl ClickHouse {
     pub fn new(settings: Settings) -> Self {
-        let client = Client(settings.endpoint.clone());
+        let client = Client(settings.server.clone());
         Self { client, settings, watchdog: Watchdog::default(), layout: None.into() }
     }
 

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{Problem, Reason, Safety},
-    kinds::flush::fault::abridge,
+    store::abridge,
 };
 
 /// Every supported version has these. They are part of a stored digest, so new ones go below.

@@ -10,10 +10,10 @@ use super::client::{
 use crate::{
     api::{Problem, Reason},
     kinds::flush::{
-        fault::{Fault, abridge},
+        fault::Fault,
         sink::{Failure, Rejection},
     },
-    store::http::HttpError,
+    store::{abridge, http::HttpError},
 };
 
 /// The first two are UNKNOWN_SETTING and TOO_MANY_SIMULTANEOUS_QUERIES.

@@ -37,7 +37,8 @@ use crate::{
         Problem, Reason,
         buffer_flush::{PostgresSink, UnknownFields},
     },
-    kinds::flush::{fault::abridge, screen::BadRow},
+    kinds::flush::screen::BadRow,
+    store::abridge,
     store::{
         Secrets,
         lease::Lease,

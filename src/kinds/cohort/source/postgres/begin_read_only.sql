@@ -10,5 +10,3 @@ EXCEPTION WHEN undefined_object OR invalid_parameter_value THEN
     NULL;
 END
 $$;
-
-SAVEPOINT parsing;
