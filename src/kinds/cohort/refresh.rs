@@ -96,7 +96,7 @@ pub async fn refresh(
         run = begin().await?;
     }
     let known = run.stored.known(turn.listed.version);
-    let known = if turn.must_read { Known { validator: None, ..known } } else { known };
+    let known = if turn.must_read { Known { is_intact: false, ..known } } else { known };
     let Some(opened) = lane.wait_for(source.open(known)).await? else {
         indexes.mark_synced().await?;
         return run.end(Action::Unchanged).await;

@@ -16,7 +16,7 @@ use super::{
     download::{Content, Download, in_thread},
     error::SourceError,
     format::Ranges,
-    parts::{self, Entry, Folder, Parts},
+    parts::{Entry, Folder, Parts},
     validator::Identity,
 };
 use crate::{
@@ -49,9 +49,9 @@ impl LocalFile {
         format!("File {}", self.spec.path.display())
     }
 
-    /// How long parts with no `_SUCCESS` must have stood still.
-    pub fn settle_time(&self) -> Duration {
-        parts::settle_time(self.spec.settle_time)
+    /// The field `settleTime`.
+    pub fn settle_time(&self) -> Option<Duration> {
+        self.spec.settle_time.map(|it| it.0)
     }
 
     /// Opens the file, or lists the parts.

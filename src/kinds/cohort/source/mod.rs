@@ -206,17 +206,22 @@ impl Source {
         Ok(download.map(Opened::Whole))
     }
 
-    fn settle_time(&self) -> Duration {
+    fn settle_time(&self) -> Option<Duration> {
         match &self.origin {
-            Origin::Object(object) => object.settle_time().unwrap_or_default(),
+            Origin::Object(object) => object.settle_time(),
             Origin::File(file) => file.settle_time(),
-            _ => Duration::ZERO,
+            _ => None,
         }
     }
 
     /// How long it may go without giving members.
     pub fn patience(&self) -> Duration {
-        self.timeout.max(PROGRESS_LIMIT).max(self.settle_time().saturating_add(self.timeout))
+        let may_be_in_parts = match &self.origin {
+            Origin::Object(object) => object.is_in_parts(),
+            origin => matches!(origin, Origin::File(_)),
+        };
+        let settling = may_be_in_parts.then(|| self.settle_time().unwrap_or(parts::SETTLE_TIME));
+        (self.timeout + settling.unwrap_or_default()).max(PROGRESS_LIMIT)
     }
 
     fn explain(&self, error: SourceError) -> Problem {

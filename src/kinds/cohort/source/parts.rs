@@ -15,9 +15,10 @@ use super::{
     MemberSink, download::Download, error::SourceError, file::LocalFile, format::Flaw,
     objects::Object, validator::Identity,
 };
-use crate::{api, kinds::cohort::list::Scratch};
+use crate::kinds::cohort::list::Scratch;
 
-const SETTLE_TIME: Duration = Duration::from_secs(60);
+/// How long the parts of an export with no `_SUCCESS` must have stood still, by default.
+pub const SETTLE_TIME: Duration = Duration::from_secs(60);
 /// Deleting old parts leaves the others as old as they were, so even those are watched for a moment.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 const PART_LIMIT: usize = 10_000;
@@ -61,11 +62,6 @@ pub struct Parts {
     timeout: Duration,
 }
 
-/// How long the parts of an export with no `_SUCCESS` must have stood still.
-pub fn settle_time(field: Option<api::Duration>) -> Duration {
-    field.map_or(SETTLE_TIME, |it| it.0)
-}
-
 impl Parts {
     /// Lists the entries of `folder` that fit `pattern`, in which `*` stands for any text.
     pub async fn find(
@@ -86,10 +82,11 @@ impl Parts {
     }
 
     /// Waits until the writer can be taken to have finished. `known` tells of the last version.
+    /// Setting `settle_time` says that `_SUCCESS` may be missing even if that version had one.
     pub async fn settle(
         &self,
         known: Option<&str>,
-        settle_time: Duration,
+        settle_time: Option<Duration>,
     ) -> Result<(), SourceError> {
         let Listing { parts, success } = &self.listing;
         let newest = parts.iter().max_by_key(|part| part.modified).expect("a listing has parts");
@@ -108,10 +105,11 @@ impl Parts {
                 )
             }
             Some(_) => return Ok(()),
-            None if !last_success.is_empty() => format!(
-                "it has no {SUCCESS}, which the last version had. If the writer makes none any more, run weir sync with --cohort"
+            None if !last_success.is_empty() && settle_time.is_none() => format!(
+                "it has no {SUCCESS}, which the last version had. If the writer makes none any more, set settleTime"
             ),
             None => {
+                let settle_time = settle_time.unwrap_or(SETTLE_TIME);
                 let age = newest.modified.elapsed().unwrap_or_default();
                 let wait = settle_time.saturating_sub(age).max(SHORTEST_WATCH.min(settle_time));
                 if wait > SHORTEST_WATCH {

@@ -16,7 +16,7 @@ use object_store::{
 use url::Url;
 
 use self::{credentials::Provider, transport::Transport};
-use super::{error::SourceError, parts, validator::Identity};
+use super::{error::SourceError, validator::Identity};
 use crate::{
     api::{Problem, Reason, cohort_sync::ObjectStoreSource},
     store::{Endpoint, Secret, Secrets, TlsFiles, http},
@@ -101,9 +101,14 @@ impl Object {
         self.settings.name()
     }
 
-    /// How long parts with no `_SUCCESS` must have stood still. None if it is one object.
+    /// The field `settleTime`.
     pub fn settle_time(&self) -> Option<Duration> {
-        self.settings.pattern.as_ref().map(|_| parts::settle_time(self.settings.spec.settle_time))
+        self.settings.spec.settle_time.map(|it| it.0)
+    }
+
+    /// Whether it is an export in parts.
+    pub fn is_in_parts(&self) -> bool {
+        self.settings.pattern.is_some()
     }
 }
 
