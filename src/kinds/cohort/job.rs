@@ -214,24 +214,16 @@ impl Job {
     ) -> Result<Outcome, Problem> {
         let (cohort, activity, was_troubled) = (&self.cohort, turn.activity, *troubled);
         activity.begin_waiting();
-        let admitted = async {
-            let reading = if self.is_in_table() {
-                context.lanes.reading(was_troubled).await
+        let timed = |lane, reading| async move {
+            let started = Instant::now();
+            if self.goal().is_some() {
+                activity.begin_reading(reading)
             } else {
-                Vec::new()
-            };
-            let timed = |lane| async move {
-                let started = Instant::now();
-                if self.goal().is_some() {
-                    activity.begin_reading(reading)
-                } else {
-                    activity.end_reading()
-                }
-                (self.run_under_lease(context, turn, lane, stop).await, started.elapsed())
-            };
-            context.lanes.run(was_troubled, timed).await
+                activity.end_reading()
+            }
+            (self.run_under_lease(context, turn, lane, stop).await, started.elapsed())
         };
-        let (outcome, took) = admitted.await;
+        let (outcome, took) = context.lanes.run(was_troubled, self.is_in_table(), timed).await;
         activity.end_reading();
         *troubled = outcome.is_err() || took > SLOW;
         outcome.inspect_err(|problem| {

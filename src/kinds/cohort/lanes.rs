@@ -15,8 +15,9 @@ use crate::store::postgres::CONNECTION_LIMIT;
 
 /// The buffers of one refresh, beside what its sorts borrow.
 const LANE_BYTES: usize = 2 << 20;
-/// Refreshes in their first moments. It keeps hundreds of cohorts from rushing one server.
-const STARTING: usize = 16;
+/// Refreshes in their first moments. It keeps hundreds of cohorts from rushing one server. A table's
+/// are bounded by their turns at its database.
+const STARTING: usize = 8;
 /// Commands that need no lane, and may be under way at once.
 const GLANCES: usize = 256;
 const START: Duration = Duration::from_millis(250);
@@ -56,7 +57,7 @@ impl Lanes {
 
     /// Waits for a turn at the table's database. It comes before the lane, so that thousands of
     /// cohorts can wait with no lease and no buffers.
-    pub async fn reading(&self, troubled: bool) -> Reading {
+    async fn reading(&self, troubled: bool) -> Reading {
         let mut turn = Vec::new();
         if troubled {
             turn.extend(self.troubled_readers.clone().acquire_owned().await);
@@ -76,19 +77,22 @@ impl Lanes {
         self.admitted.load(Relaxed)
     }
 
-    /// Runs `refresh` when there is a lane for it.
+    /// Runs `refresh` when there is a lane for it. It is given the cohort's turn at the database if
+    /// it `is_in_table`.
     pub async fn run<'a, F: Future>(
         &'a self,
         troubled: bool,
-        refresh: impl FnOnce(Lane<'a>) -> F,
+        is_in_table: bool,
+        refresh: impl FnOnce(Lane<'a>, Reading) -> F,
     ) -> F::Output {
         // The semaphores are never closed.
+        let reading = if is_in_table { self.reading(troubled).await } else { Vec::new() };
         let share = self.share(troubled).await;
-        let starting = self.starting.acquire().await;
+        let starting = if is_in_table { None } else { self.starting.acquire().await.ok() };
         let permits = [share, self.all.acquire().await.ok()];
         self.admitted.fetch_add(1, Relaxed);
         // Boxed, so that it takes no memory while it waits.
-        let mut refresh = Box::pin(refresh(Lane { lanes: self, troubled, permits }));
+        let mut refresh = Box::pin(refresh(Lane { lanes: self, troubled, permits }, reading));
         if let Ok(done) = tokio::time::timeout(START, &mut refresh).await {
             return done;
         }

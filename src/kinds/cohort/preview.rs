@@ -87,8 +87,7 @@ fn describe_list(census: &Census, prunes: bool) -> Vec<String> {
 async fn preview(session: &Session, job: &Job, listed: Listed) -> Result<Option<Preview>, Problem> {
     let (context, cohort, activity) = (&session.context, &job.cohort, &Arc::<Activity>::default());
     let goal = job.goal().expect("a listed cohort has a source");
-    let reading = if job.is_in_table() { context.lanes.reading(false).await } else { Vec::new() };
-    let compare = context.lanes.run(false, |mut lane| async move {
+    let compare = context.lanes.run(false, job.is_in_table(), |mut lane, reading| async move {
         activity.begin_reading(reading);
         claim_on(&goal.claimant, &cohort.keys).check(&context.redis).await?;
         let lineage = context.survey().await?.lineage;

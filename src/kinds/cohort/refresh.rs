@@ -11,7 +11,7 @@ use super::{
     list::{Digest, List, Members},
     rollback,
     run::{Publication, Run},
-    source::Known,
+    source::{Known, Opened},
     stored::Versions,
 };
 use crate::{
@@ -96,13 +96,17 @@ pub async fn refresh(
         run = begin().await?;
     }
     let known = run.stored.known(turn.listed.version);
-    let known = if turn.must_read { Known { is_intact: false, ..known } } else { known };
+    let known = if turn.must_read { Known { validator: None, ..known } } else { known };
     let Some(opened) = lane.wait_for(source.open(known)).await? else {
         indexes.mark_synced().await?;
         return run.end(Action::Unchanged).await;
     };
+    let is_in_parts = matches!(opened, Opened::Parts(_));
     let Versions { wanted, validator, current } =
         run.stored.read_both(opened, source, turn.activity).await?;
+    if let Some(validator) = validator.as_deref().filter(|_| is_in_parts) {
+        indexes.mark_parts_read(validator).await?;
+    }
     let Some(current) = current else {
         run.close(wanted, validator).await?;
         return run.end(Action::Unchanged).await;

@@ -67,7 +67,7 @@ async fn restore(
 ) -> Result<(Digest, u64, u64), Problem> {
     let (undone, earlier) = run.stored.record.rollback().ok_or_else(|| {
         refusal(
-            "No publication has changed it since spec.history was set, so there is nothing to undo",
+            "No publication has changed it since spec.history was set or since its last rollback, so there is nothing to undo",
         )
     })?;
     let (current, workspace) = (run.stored.read_current().await?, run.stored.workspace.clone());

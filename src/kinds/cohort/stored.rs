@@ -61,11 +61,8 @@ impl<'a> Stored<'a> {
 
     /// What is known of the source, of which the table's list has given the version `listed`.
     pub fn known(&self, listed: Option<Version>) -> Known<'_> {
-        Known {
-            validator: self.record.validator(),
-            is_intact: self.trusted_digest().is_some(),
-            listed,
-        }
+        let validator = self.trusted_digest().and(self.record.validator());
+        Known { validator, parts_read: self.record.parts_read(), listed }
     }
 
     /// Reads the source, and meanwhile checks the snapshot (warm) or else scans the live set (cold).

@@ -25,13 +25,13 @@ use crate::{
 /// Checks one cohort. With `repair`, one that differs is rebuilt from its source.
 pub async fn verify(session: &Session, job: &Job, listed: Listed, repair: bool) -> Finding {
     let (Session { context, stop, .. }, cohort) = (session, &job.cohort);
-    let forward = |lane| async move {
+    let forward = |lane, _| async move {
         let _lane = lane;
         context
             .with_indexes(cohort, stop, |it| async move { check_set(context, cohort, &it).await })
             .await
     };
-    let (members, mut faults) = context.lanes.run(false, forward).await?;
+    let (members, mut faults) = context.lanes.run(false, false, forward).await?;
     let stale = count_stale(context, cohort, stop).await?;
     if stale > 0 {
         faults.push(format!("the reverse index lists {stale} members that the set lacks"));

@@ -35,6 +35,9 @@ async fn undone_version_stays_held_until_it_is_approved_or_replaced() {
         roll_back(&rig).await.success();
         held_for("RollbackHeld", &mut rig, &bad).await;
 
+        rig.load(&first).await;
+        assert!(roll_back(&rig).await.failure().contains("nothing to undo"));
+
         rig.load(&third).await;
         rig.load(&bad).await;
         rig.indexes().assert_equal(&bad).await;

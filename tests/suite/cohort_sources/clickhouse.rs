@@ -50,6 +50,7 @@ async fn values_arrive_as_text_and_an_error_in_mid_answer_changes_nothing() {
             "SourceRefused",
             "out of luck",
         ),
+        ("SELECT 1 SETTINGS read_overflow_mode='break'", "InvalidSpec", "leave rows out"),
         ("SELECT id FROM nowhere", "SourceNotFound", "nowhere"),
         ("SELECT 1, 2", "SourceInvalid", "2 columns"),
         ("SELECT unhex('ff')", "SourceInvalid", "row 1"),

@@ -139,3 +139,24 @@ async fn parts_in_s3_are_found_by_a_star_or_a_folder() {
     rig.weir(&["run", "--once"], &[cohort("vip", &source("d=1/"))]).run().await.success();
     Indexes::new(&rig.redis, "a", "vip").assert_equal(&["ann", "bob", "cy"]).await;
 }
+
+#[tokio::test]
+async fn export_that_was_held_is_not_published_once_it_is_half_deleted() {
+    let (rig, mut source) = (Rig::start().await, parts("out"));
+    source["growthLimit"] = json!({"percent": 20});
+    let part =
+        |number: usize| "id\n".to_owned() + &lines(&members(number * 200..number * 200 + 200));
+    (0..3).for_each(|number| put(&rig, &number.to_string(), part(number), 90));
+    put(&rig, "_SUCCESS", "", 80);
+    rig.assert_loads(&source, &members(0..600)).await;
+    put(&rig, "3", part(3), 70);
+    put(&rig, "_SUCCESS", "", 60);
+    rig.assert_fails(&source, "GrowthHeld", "800").await;
+
+    fs::remove_file(rig.path("out/0")).unwrap();
+    rig.assert_fails(&source, "SourceUnfinished", "_SUCCESS has not").await;
+
+    fs::remove_file(rig.path("out/_SUCCESS")).unwrap();
+    source["file"]["settleTime"] = "1s".into();
+    rig.assert_loads(&source, &members(200..800)).await;
+}

@@ -22,7 +22,7 @@ static AMEND: FencedScript = with_history!(Run, "amend.lua");
 static ERASE: FencedScript = FencedScript::new(WhenFull::Run, include_str!("erase.lua"));
 
 pub(super) const FORMAT: &str = "1";
-const FIELDS: [&str; 13] = [
+const FIELDS: [&str; 14] = [
     "format",
     "owner",
     "memberships",
@@ -36,6 +36,7 @@ const FIELDS: [&str; 13] = [
     "repair",
     "sweep",
     "undone",
+    "partsRead",
 ];
 
 /// Why the reverse index cannot be trusted to agree with the live set.
@@ -162,6 +163,11 @@ impl Record {
     /// What the source said of the version that the digest names.
     pub fn validator(&self) -> Option<&str> {
         self.get("validator")
+    }
+
+    /// The validator of the last export in parts that was read, whether or not it was published.
+    pub fn parts_read(&self) -> Option<&str> {
+        self.get("partsRead")
     }
 
     /// The size of the last version that was published whole, whatever has become of the set since.
@@ -291,7 +297,9 @@ impl Indexes<'_> {
                 ("restoring", ""),
                 ("unannounced", "1"),
             ]);
-            fields.extend((previous != digest).then_some(("previousDigest", previous)));
+            // Undoing a rollback would publish the bad version again.
+            let undoable = if record.is_restoring() { "" } else { previous };
+            fields.extend((previous != digest).then_some(("previousDigest", undoable)));
         }
         self.write_logged(&AMEND, &[], (2 * entry.len(), fields, entry)).await
     }
@@ -299,6 +307,11 @@ impl Indexes<'_> {
     /// Records that the source was found unchanged just now.
     pub async fn mark_synced(&self) -> Result<(), Problem> {
         self.amend(&[("syncedAt", &now())]).await
+    }
+
+    /// Records the validator of an export in parts that has been read whole.
+    pub async fn mark_parts_read(&self, validator: &str) -> Result<(), Problem> {
+        self.amend(&[("partsRead", validator)]).await
     }
 
     /// Makes the next refresh rebuild both indexes.

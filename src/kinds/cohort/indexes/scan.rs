@@ -14,7 +14,8 @@ use crate::{
     store::redis::{Node, Redis},
 };
 
-/// From this size on, four parts are read at once, so that Redis never waits for the worker.
+/// From this size on, four parts are read at once over two connections, so that Redis never waits for
+/// the worker.
 const SPLIT_FROM: u64 = 50_000;
 
 type Page = Vec<Vec<u8>>;
@@ -44,7 +45,7 @@ fn miscounted() -> Problem {
 
 /// Reads `set`, which has `size` members.
 ///
-/// The whole pass uses one connection, since a cursor means nothing to another process. Weir's own
+/// Each part keeps to one connection, since a cursor means nothing to another process. Weir's own
 /// writes are kept out by the lease, and others' show as a count that differs.
 pub async fn scan_set(
     redis: &Redis,
@@ -56,8 +57,17 @@ pub async fn scan_set(
     let node = redis.master_of(set.as_bytes()).await?;
     let (pages, mut to_sort) = mpsc::channel::<Page>(8);
     let read = async move {
-        let parts = if size < SPLIT_FROM { 1 } else { 4 };
-        let scans = (0..parts).map(|part| scan_part(&node, set, page_size, part, parts, &pages));
+        let second =
+            if size < SPLIT_FROM { None } else { Some(redis.dedicated(set.as_bytes()).await?) };
+        let nodes =
+            second.as_ref().map_or(vec![&*node], |second| vec![&node, second, &node, second]);
+        let parts = nodes.len() as u64;
+        let scans = Vec::from_iter(
+            nodes
+                .into_iter()
+                .zip(0..)
+                .map(|(node, part)| scan_part(node, set, page_size, part, parts, &pages)),
+        );
         try_join_all(scans).await.map(drop)
     };
     let sort = workspace.run(move |workspace| {

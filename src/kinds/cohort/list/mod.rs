@@ -21,6 +21,7 @@ pub use workspace::{Memory, Workspace};
 use writer::Writer;
 
 /// Orders members. It is part of a digest, so it must never change.
+#[inline]
 fn hash(member: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(member)
 }

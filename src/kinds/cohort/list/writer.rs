@@ -98,7 +98,7 @@ impl Writer {
     #[cold]
     fn pass_on(&mut self) -> Result<(), Problem> {
         if matches!(self.stage, Stage::Short(_)) {
-            let (output, (blocks, to_write)) = (self.join()?, mpsc::sync_channel(2));
+            let (output, (blocks, to_write)) = (self.join()?, mpsc::sync_channel(4));
             let writing =
                 thread::spawn(move || to_write.into_iter().try_fold(output, Output::append));
             self.stage = Stage::Long(blocks, writing);

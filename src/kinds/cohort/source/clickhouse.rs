@@ -1,6 +1,8 @@
 //! The `clickhouse` source: one query, streamed over HTTP.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
+
+use regex::Regex;
 
 use super::{
     download::{Content, Download},
@@ -9,7 +11,7 @@ use super::{
     read_ahead::{ReadAhead, within},
 };
 use crate::{
-    api::{Endpoint, Problem},
+    api::{Endpoint, Problem, Reason},
     store::{Secrets, clickhouse::Client},
 };
 
@@ -23,6 +25,17 @@ pub struct Select {
 impl Select {
     /// Fills in the Secrets of `endpoint`.
     pub fn resolve(endpoint: &Endpoint, text: &str, secrets: &Secrets) -> Result<Self, Problem> {
+        // A query's own SETTINGS win over those that Weir puts around it.
+        static CUTS_SHORT: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?i)\w+_overflow_mode\w*\s*=\s*'(break|any)'|skip_unavailable_shards\s*=\s*'?(1|true)").expect("it is a constant")
+        });
+        if let Some(setting) = CUTS_SHORT.find(text) {
+            let message = format!(
+                "The query sets {}, which lets ClickHouse leave rows out without an error. Remove that.",
+                setting.as_str()
+            );
+            return Err(Problem::new(Reason::InvalidSpec, message));
+        }
         let text = text.trim_end_matches(|c: char| c == ';' || c.is_ascii_whitespace()).into();
         Ok(Self { client: Client::resolve(endpoint, secrets)?, text })
     }

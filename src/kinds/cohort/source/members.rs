@@ -56,6 +56,7 @@ impl<'a> Members<'a> {
     }
 
     /// Trims and checks the `text` found at `place`, and passes it on unless it is empty.
+    #[inline(always)]
     pub fn add(&mut self, text: &[u8], place: Place) -> Result<(), SourceError> {
         if self.stopped.load(Relaxed) {
             return Err(SourceError::Abandoned);

@@ -94,10 +94,10 @@ impl Opened {
 /// What is known of a source before it is asked.
 #[derive(Clone, Copy, Default)]
 pub struct Known<'a> {
-    /// The validator of the last version that was read and published.
+    /// The validator of the version that Redis holds, which need not be read again.
     pub validator: Option<&'a str>,
-    /// Whether Redis still holds that version, so that it need not be read again.
-    pub is_intact: bool,
+    /// The validator of the last export in parts that was read.
+    pub parts_read: Option<&'a str>,
     /// The version that the table's list has just given.
     pub listed: Option<Version>,
 }
@@ -147,7 +147,7 @@ impl Source {
         let settled = async {
             let opened = self.ask(known).await?;
             if let Some(Opened::Parts(parts)) = &opened {
-                Box::pin(parts.settle(known.validator, self.settle_time())).await?;
+                Box::pin(parts.settle(known.parts_read, self.settle_time())).await?;
             }
             Ok(opened)
         };
@@ -190,7 +190,7 @@ impl Source {
 
     /// Each future is boxed, or every refresh would be as large as the largest of them.
     async fn ask(&self, known: Known<'_>) -> Result<Option<Opened>, SourceError> {
-        let (intact, timeout) = (known.validator.filter(|_| known.is_intact), self.timeout);
+        let (intact, timeout) = (known.validator, self.timeout);
         let download = match &self.origin {
             Origin::Http(http) => Box::pin(http.open(intact, timeout)).await?,
             Origin::Postgres(query) => Some(Box::pin(query.open(timeout)).await?),

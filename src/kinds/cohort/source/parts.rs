@@ -81,7 +81,7 @@ impl Parts {
         known == Some(&self.validator()) && self.listing.parts.iter().all(|it| it.tag.is_some())
     }
 
-    /// Waits until the writer can be taken to have finished. `known` tells of the last version.
+    /// Waits until the writer can be taken to have finished. `known` tells of the last version read.
     /// Setting `settle_time` says that `_SUCCESS` may be missing even if that version had one.
     pub async fn settle(
         &self,

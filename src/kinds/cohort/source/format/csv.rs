@@ -30,7 +30,7 @@ pub fn read(
         Header::find(&head, layout.column.as_deref().unwrap_or(""), layout.escape)?;
     let below = head.into_iter().skip(header.end);
     let row = Row::new(header.delimiter, layout.escape);
-    let mut table = Table { row, header, index, markers, open_since: None };
+    let mut table = Table { row, header, index, markers, open_since: None, is_past_count: false };
     for (place, line) in below {
         table.read_line(place, &line, members)?;
     }
@@ -62,6 +62,8 @@ struct Table<'a> {
     markers: Markers<'a>,
     /// Where the current record began, if it runs over several lines.
     open_since: Option<Place>,
+    /// Whether a printed table has ended with its count of rows, and no header has begun another.
+    is_past_count: bool,
 }
 
 impl Table<'_> {
@@ -74,6 +76,7 @@ impl Table<'_> {
         // Joining two files leaves the second one's byte order mark in front of its header.
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         if self.open_since.is_none() && self.markers.is_decoration(line.trim_ascii()) {
+            self.is_past_count |= line.trim_ascii().starts_with(b"(");
             return Ok(());
         }
         let place = self.open_since.take().unwrap_or(place);
@@ -83,7 +86,10 @@ impl Table<'_> {
             return Ok(());
         }
         if !self.has_data().map_err(|flaw| self.row.explain(flaw).at(place))? {
+            self.is_past_count &= self.row.filled_width() == 0;
             return Ok(());
+        } else if self.is_past_count {
+            return Err(Flaw::AfterCount.at(place));
         }
         let member = self.row.cell(self.index).trim_ascii();
         self.markers.note_row(place, [self.row.cell(0).trim_ascii(), member]);

@@ -53,6 +53,8 @@ pub enum Flaw {
          others, list {0:?} in realIds."
     )]
     Total(String),
+    #[error("this follows the count of rows that ends a printed table. Remove it, or that count.")]
+    AfterCount,
     #[error(
         "a quote or a delimiter has a backslash in front, as Spark, Redshift and MySQL write it. Set \
          escape to Backslash."

@@ -44,6 +44,8 @@ impl<R: Read> Lines<R> {
     }
 
     /// The next line, and where it is.
+    // As a call, copying its result out of memory took a third of the time to read an export.
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Option<(Place, &[u8])>, SourceError> {
         self.place.number += 1;
         let mut searched = 0;
@@ -81,6 +83,7 @@ impl<R: Read> Lines<R> {
         Ok(Some((self.place, line)))
     }
 
+    #[inline(never)]
     fn fill(&mut self) -> Result<(), SourceError> {
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);

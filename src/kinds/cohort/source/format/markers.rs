@@ -32,11 +32,14 @@ impl<'a> Markers<'a> {
     #[inline]
     pub fn is_decoration(&self, line: &[u8]) -> bool {
         static DECORATION: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern = r"^(?:[-+|:,; \t]*--[-+|:,; \t]*|\([0-9]+ rows?(?: affected)?\))$";
+            let pattern = r"^(?:[-+|:,; \t]*--[-+|:,; \t]*|[\u{2500}-\u{257f}]{2,}|\([0-9]+ rows?(?: affected)?\))$";
             Regex::new(pattern).expect("it is a constant")
         });
-        matches!(line, [b'-' | b'+' | b'|' | b'(', .., b'-' | b'+' | b'|' | b')'])
-            && DECORATION.is_match(line)
+        // The second form is the start of a character that draws boxes.
+        matches!(
+            line,
+            [b'-' | b'+' | b'|' | b'(', .., b'-' | b'+' | b'|' | b')'] | [0xe2, 0x94 | 0x95, ..]
+        ) && DECORATION.is_match(line)
             && !self.is_real(line)
     }
 

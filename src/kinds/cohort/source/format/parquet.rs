@@ -120,6 +120,9 @@ impl Spelling {
             (NONE, None | Some(LogicalType::Unknown)) if is_integer => Ok(Self::Signed),
             // Snowflake and Oracle have no other integers.
             (DECIMAL, _) if column.type_scale() == 0 => Ok(Self::Signed),
+            (DECIMAL, _) => {
+                Err(Flaw::ColumnType(column.name().into(), "decimals whose scale is not 0".into()))
+            }
             (converted, _) => {
                 let name = match (converted, logical) {
                     (NONE, Some(logical)) => format!("{logical:?}"),

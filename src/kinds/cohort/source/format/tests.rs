@@ -278,6 +278,7 @@ fn a_tools_markers_are_no_members() {
     let printed = [
         " id  | name\n-----+-----\n ann | a\n bob | b\n(2 rows)\n\n",
         " id\n-----\n ann\n bob\n(2 rows)\n",
+        " id\n─────\n ann\n(1 row)\n\n id\n─────\n bob\n",
         "id\n--\nann\nbob\n\n(2 rows affected)\n",
         "+-----+\n| id  |\n+-----+\n| ann |\n| NULL |\n| bob |\n+-----+\n",
         "id,name\n--,----\nann,NULL\n\\N,c\nNULL,d\nbob,Total\n",
@@ -299,6 +300,12 @@ fn a_marker_that_leaves_doubt_is_refused_by_line_unless_it_is_a_real_id() {
     assert_refused(Lines, "ann\nTOTAL\n\n", "line 2: the last row has \"TOTAL\"");
     assert_refused(Csv("id"), "name,id\nann,1\nGrand Total,1\n(2 rows)\n", "line 3");
     assert_refused(Csv("id"), "n,id\n1,ann\n1,Total:\n", "realIds");
+    assert_refused(
+        Csv("id"),
+        "id\n--\nann\n(1 row)\n\nTime: 0.6 ms\n",
+        "line 6: this follows the count",
+    );
+    assert_refused(Lines, "┌────┐\n│ id │\n└────┘\n", "line 1");
     let real = ["NULL", "-------", "Total"];
     let text = "NULL\n\\N\n-------\nTotal\n";
     assert_eq!(
