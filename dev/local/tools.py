@@ -44,7 +44,13 @@ GROUPS = {
     "clients": Group((), pip=("psycopg[binary]==3.3.2", "redis==8.2.1")),
     "frameworks": Group(
         (),
-        pip=("celery[redis]==5.7.0", "dramatiq==2.2.1", "huey==3.6.1", "packaging==26.3", "rq==3.1.0"),
+        pip=(
+            "celery[redis]==5.7.0",
+            "dramatiq==2.2.1",
+            "huey==3.6.1",
+            "packaging==26.3",
+            "rq==3.1.0",
+        ),
     ),
     "helm": Group(("helm",), conda=("kubernetes-helm==4.2.0",)),
     "prometheus": Group(("prometheus",), conda=("prometheus==2.34.0",)),

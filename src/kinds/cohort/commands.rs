@@ -165,7 +165,8 @@ impl Session {
     /// How the running worker's cohorts are, or `only` one of them.
     async fn statuses(&self, only: Option<&str>) -> Result<Vec<CohortStatus>, Problem> {
         let (reply, replied) = oneshot::channel();
-        let _ = self.calls.as_ref().map(|calls| calls.send(Call::Statuses(reply)));
+        // With no worker, or one that has stopped, `reply` is dropped here.
+        let _ = self.calls.as_ref().is_some_and(|calls| calls.send(Call::Statuses(reply)).is_ok());
         let mut statuses = replied.await.map_err(|_| {
             refusal("Only a worker that is at work can tell. Name the resource as cohortsync/NAME, with no -f, and resume it if it is suspended.")
         })?;
