@@ -101,7 +101,7 @@ async fn metrics_go_with_their_resource() {
     };
     world.apply().await;
     world.ready("True").await;
-    has_series(7).await;
+    has_series(8).await;
     world.plane.run(&["delete", RESOURCE]).await;
     has_series(0).await;
 }

@@ -177,11 +177,15 @@ impl<S: Stream> Client<'_, S> {
                 return self.wait_for_replicas(pass_through, request).await;
             }
             (Some(_), _) => {
-                let shown = if name == "client" { "CLIENT REPLY" } else { "RESET" };
-                self.note_refusal(format!(
-                    "{shown}, which the gateway does not pass on. Have it do without."
-                ))
-                .await;
+                // Of the others that come here, clients try each on connecting, and do without.
+                let is_reply = request.words().get(1).is_some_and(|word| parse::is(word, "reply"));
+                if name == "reset" || is_reply {
+                    let shown = if is_reply { "CLIENT REPLY" } else { "RESET" };
+                    self.note_refusal(format!(
+                        "{shown}, which the gateway does not pass on. Have it do without."
+                    ))
+                    .await;
+                }
                 return Err(
                     format!("ERR the gateway does not pass this '{name}' command on").into()
                 );
